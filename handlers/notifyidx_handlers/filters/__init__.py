@@ -1,0 +1,1 @@
+"""One filter for each document format."""

@@ -1,0 +1,1 @@
+"""One protocol handler for each URL scheme."""

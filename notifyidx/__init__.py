@@ -1,0 +1,1 @@
+"""Near-real-time, permission-aware search for file shares and document stores."""

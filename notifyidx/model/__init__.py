@@ -1,0 +1,62 @@
+"""The public plug-in interface: all that a protocol handler or a filter needs."""
+
+from notifyidx.model.errors import (
+    ConfigError,
+    FilterError,
+    ItemGone,
+    ItemUnreadable,
+    NotifyidxError,
+    Unwatchable,
+)
+from notifyidx.model.filters import HEAD_SIZE, Chunk, Filter, Format, Property, Text
+from notifyidx.model.protocols import (
+    Accessor,
+    Change,
+    Child,
+    Facts,
+    Hint,
+    ItemPath,
+    Kind,
+    ProtocolHandler,
+    Watcher,
+)
+from notifyidx.model.security import (
+    EVERYONE,
+    ROOT,
+    AccessEntry,
+    AccessList,
+    Descriptor,
+    parse_principal,
+)
+from notifyidx.model.urls import local_path
+
+__all__ = [
+    "EVERYONE",
+    "HEAD_SIZE",
+    "ROOT",
+    "AccessEntry",
+    "AccessList",
+    "Accessor",
+    "Change",
+    "Child",
+    "Chunk",
+    "ConfigError",
+    "Descriptor",
+    "Facts",
+    "Filter",
+    "FilterError",
+    "Format",
+    "Hint",
+    "ItemGone",
+    "ItemPath",
+    "ItemUnreadable",
+    "Kind",
+    "NotifyidxError",
+    "Property",
+    "ProtocolHandler",
+    "Text",
+    "Unwatchable",
+    "Watcher",
+    "local_path",
+    "parse_principal",
+]
