@@ -51,6 +51,11 @@ def test_short_or_odd_utf8_is_not_misread(text):
     assert text_of(TextFilter, text.encode()) == text
 
 
+def test_a_few_accents_among_figures_are_read():
+    table = "1,2,3\n" * 4000 + "crème brûlée à la française\n"
+    assert text_of(TextFilter, table.encode("cp1252")).endswith("crème brûlée à la française\n")
+
+
 def test_colour_codes_do_not_join_words():
     assert text_of(TextFilter, b"\x1b[1;31mERROR\x1b(B\x1b[m disk") == "ERROR disk"
 

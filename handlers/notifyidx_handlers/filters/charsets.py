@@ -1,6 +1,7 @@
 """Names the encoding of a document's bytes, for the formats that are text underneath."""
 
 import re
+import string
 
 from notifyidx.model import FilterError
 
@@ -11,6 +12,8 @@ _DECLARATION_SPAN = 4096
 _CONTEXT = 128
 """The ASCII kept on each side of other bytes. Less hides the language, more hides the script."""
 _LONG_ASCII_RUN = re.compile(rb"(?<![\0-\x7f])[\0-\x7f]{%d,}+" % (4 * _CONTEXT))
+_NOT_LETTERS = f"{string.digits}{string.punctuation}\t\n\r".encode()
+_LETTERS_ONLY = bytes.maketrans(_NOT_LETTERS, b" " * len(_NOT_LETTERS))
 
 # Bell, backspace, DOS's end mark and escape, but not the escapes that switch ISO 2022 sets.
 _TERMINAL_CONTROLS = bytes.maketrans(b"\a\b\x1a", b"   ")
@@ -68,4 +71,6 @@ def _evidence(data: bytes) -> bytes:
 def _ends_of_run(found: re.Match[bytes]) -> bytes:
     run = found[0]
     # Cutting a multiple of four bytes keeps UTF-16 and UTF-32 in step.
-    return run[: _CONTEXT + len(run) % 4] + run[-_CONTEXT:]
+    ends = run[: _CONTEXT + len(run) % 4] + run[-_CONTEXT:]
+    # Columns of figures resemble no language. The first byte may end a multi-byte character.
+    return ends[:1] + ends[1:].translate(_LETTERS_ONLY)
