@@ -107,8 +107,8 @@ class Watcher(ABC):
     """Reports a store's changes as they happen."""
 
     @abstractmethod
-    async def follow(self, notify: Callable[[Change], None]) -> None:
-        """Call `notify`, on the event loop's thread, until cancelled."""
+    async def follow(self) -> None:
+        """Pass changes to `notify`, on the event loop's thread, until cancelled."""
 
     async def flush(self) -> None:  # noqa: B027
         """Return once every change made before this call has been passed to `notify`."""
@@ -136,7 +136,7 @@ class ProtocolHandler(ABC):
 
     options_type: ClassVar[type[Any]] = NoOptions
     """A dataclass whose fields are the handler's own keys in a `[[source]]` table."""
-    has_descriptors: ClassVar[bool] = False
+    has_descriptors: bool = False
     """Whether the store says who may read. If not, each source must name its `readers`."""
     is_local: ClassVar[bool] = False
     """Whether items are this machine's files: they have a path, root may read them all, and each
@@ -158,6 +158,6 @@ class ProtocolHandler(ABC):
                 accessor = folder.child(name)
         return accessor
 
-    def watcher(self) -> Watcher | None:
+    def watcher(self, notify: Callable[[Change], None]) -> Watcher | None:
         """Return a new watcher, or None to have the source polled. May raise `Unwatchable`."""
         return None

@@ -1,0 +1,5 @@
+import sys
+
+from notifyidx.cli import main
+
+sys.exit(main())

@@ -1,0 +1,1 @@
+"""The property store, in SQLite. It is the truth, and the index is derived from it."""

@@ -1,0 +1,90 @@
+-- Ids are never reused: the index and the searchers' caches may still hold old ones.
+
+CREATE TABLE notes (name TEXT PRIMARY KEY, value) WITHOUT ROWID;
+
+CREATE TABLE sources (
+    id INTEGER PRIMARY KEY AUTOINCREMENT,
+    url TEXT NOT NULL UNIQUE,
+    settings BLOB NOT NULL,
+    origin TEXT NOT NULL,
+    root INTEGER,
+    state TEXT NOT NULL,
+    is_behind INTEGER NOT NULL DEFAULT 0
+);
+
+CREATE TABLE descriptors (
+    id INTEGER PRIMARY KEY AUTOINCREMENT,
+    lists BLOB NOT NULL UNIQUE,
+    advice TEXT
+);
+
+CREATE TABLE folders (
+    id INTEGER PRIMARY KEY AUTOINCREMENT,
+    source INTEGER NOT NULL,
+    parent INTEGER,
+    name BLOB NOT NULL,
+    descriptor INTEGER NOT NULL,
+    key TEXT,
+    problem TEXT,
+    opened_after INTEGER NOT NULL DEFAULT 0,
+    expires REAL
+);
+CREATE INDEX folders_by_parent ON folders (parent);
+CREATE INDEX detached_folders ON folders (expires) WHERE expires IS NOT NULL;
+
+-- Lets a searcher patch its copy of the tree.
+CREATE TABLE folder_log (number INTEGER PRIMARY KEY AUTOINCREMENT, folder INTEGER NOT NULL);
+
+CREATE TABLE cells (
+    id INTEGER PRIMARY KEY AUTOINCREMENT,
+    folder INTEGER NOT NULL,
+    descriptor INTEGER NOT NULL,
+    UNIQUE (folder, descriptor)
+);
+
+CREATE TABLE documents (
+    id INTEGER PRIMARY KEY AUTOINCREMENT,
+    folder INTEGER NOT NULL,
+    name BLOB NOT NULL,
+    cell INTEGER NOT NULL,
+    content INTEGER,
+    size INTEGER NOT NULL,
+    modified REAL,
+    version TEXT,
+    revision TEXT,
+    key TEXT,
+    media_type TEXT NOT NULL,
+    filter TEXT,
+    policy INTEGER NOT NULL,
+    outcome TEXT NOT NULL,
+    cause TEXT,
+    retired REAL
+);
+CREATE INDEX documents_by_place ON documents (folder, name, retired);
+CREATE INDEX documents_by_content ON documents (content);
+CREATE INDEX documents_by_key ON documents (key);
+CREATE INDEX retired_documents ON documents (retired) WHERE retired IS NOT NULL;
+CREATE INDEX troubled_documents ON documents (outcome) WHERE cause IS NOT NULL AND retired IS NULL;
+
+CREATE TABLE contents (
+    id INTEGER PRIMARY KEY AUTOINCREMENT,
+    digest BLOB NOT NULL UNIQUE,
+    text_size INTEGER NOT NULL,
+    properties BLOB NOT NULL,
+    failure TEXT
+);
+
+-- A block's id is its content's, shifted left, plus its number.
+CREATE TABLE blocks (id INTEGER PRIMARY KEY, text BLOB NOT NULL);
+
+-- What the index has yet to learn. A row goes once the index has committed it.
+CREATE TABLE journal (
+    number INTEGER PRIMARY KEY AUTOINCREMENT,
+    lane INTEGER NOT NULL,
+    added INTEGER,
+    touched INTEGER,
+    weight INTEGER NOT NULL
+);
+CREATE INDEX journal_by_lane ON journal (lane);
+CREATE INDEX journal_replacements ON journal (added) WHERE added IS NOT NULL AND touched IS NOT NULL;
+CREATE INDEX journal_touches ON journal (number) WHERE touched IS NOT NULL;

@@ -1,0 +1,70 @@
+"""One connection to the catalog, with all of its tables."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Self
+
+from notifyidx.catalog import database
+from notifyidx.catalog.cells import Cells, Descriptors
+from notifyidx.catalog.contents import Contents
+from notifyidx.catalog.documents import Documents
+from notifyidx.catalog.folders import FolderTree
+from notifyidx.catalog.journal import Journal
+from notifyidx.catalog.sources import Sources
+
+
+class Catalog:
+    """The gatherer is the only writer. Its changes are seen, together, when it commits."""
+
+    def __init__(self, path: Path, *, writable: bool = False) -> None:
+        self._path = path
+        self._connection = database.connect(path, writable=writable)
+        self.sources = Sources(self._connection)
+        self.descriptors = Descriptors(self._connection)
+        self.cells = Cells(self._connection, self.descriptors)
+        self.contents = Contents(self._connection)
+        self.journal = Journal(self._connection)
+        self.documents = Documents(self._connection, self.journal)
+
+    @cached_property
+    def folders(self) -> FolderTree:
+        return FolderTree(self._connection, self.descriptors)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._connection.close()
+
+    def commit(self) -> None:
+        self._connection.commit()
+
+    @contextmanager
+    def snapshot(self) -> Iterator[None]:
+        """Have all reads see the state that the first of them sees."""
+        with database.storage_errors(self._path):
+            self._connection.execute("BEGIN")
+            try:
+                yield
+            finally:
+                self._connection.rollback()
+
+    def make_durable(self) -> bool:
+        """Put every commit on the disk. Return False if a reader stood in the way."""
+        is_busy, logged, written = self._connection.execute("PRAGMA wal_checkpoint").fetchone()
+        return not is_busy and logged == written
+
+    def has_troubled_folders(self) -> bool:
+        """Answer without loading the tree."""
+        return bool(
+            self._connection.execute("SELECT 1 FROM folders WHERE problem IS NOT NULL").fetchone()
+        )
+
+    def note(self, name: str) -> Any:
+        row = self._connection.execute("SELECT value FROM notes WHERE name = ?", (name,)).fetchone()
+        return row and row[0]
+
+    def set_note(self, name: str, value: str | bytes | int | None) -> None:
+        self._connection.execute("REPLACE INTO notes VALUES (?, ?)", (name, value))

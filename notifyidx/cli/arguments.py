@@ -1,0 +1,130 @@
+"""The command line's grammar and help."""
+
+import argparse
+import math
+import os
+from collections.abc import Sequence
+from typing import Any
+
+_LOCATIONS = {
+    "data": ("FOLDER", "where the index is kept"),
+    "config": ("FILE", "the configuration file"),
+    "socket": ("PATH", "the service's Unix socket"),
+}
+
+
+class _Version(argparse.Action):
+    def __call__(self, parser: argparse.ArgumentParser, *_: Any, **__: Any) -> None:
+        from importlib.metadata import version
+
+        print("notifyidx", version("notifyidx"))
+        parser.exit()
+
+
+def _seconds(text: str) -> float:
+    try:
+        if 0 <= float(text) < math.inf:
+            return float(text)
+    except ValueError:
+        pass
+    raise argparse.ArgumentTypeError(f"{text!r} is not a number of seconds")
+
+
+def _add_locations(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group("locations, which default to the XDG folders")
+    for name, (metavar, purpose) in _LOCATIONS.items():
+        help = f"{purpose} (or $NOTIFYIDX_{name.upper()})"
+        group.add_argument(f"--{name}", metavar=metavar, default=argparse.SUPPRESS, help=help)
+
+
+def _add_identity(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--as", dest="as_user", metavar="NAME", help="act as this user, with their groups"
+    )
+    parser.add_argument(
+        "--principal",
+        action="append",
+        default=[],
+        metavar="P",
+        help="act as these principals: uid:1000, group:hr, …",
+    )
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="notifyidx",
+        description="Live search for file shares, which shows each user only what they may read.",
+        epilog="Start with: notifyidx serve FOLDER",
+    )
+    parser.add_argument("--version", action=_Version, nargs=0, help="show the version and exit")
+    _add_locations(parser)
+    commands = parser.add_subparsers(
+        dest="command", required=True, title="commands", metavar="COMMAND"
+    )
+
+    def command(name: str, purpose: str, *, has_json: bool = True) -> argparse.ArgumentParser:
+        description = f"{purpose[0].upper()}{purpose[1:]}."
+        subparser = commands.add_parser(
+            name, help=purpose, description=description, allow_abbrev=False
+        )
+        if has_json:
+            subparser.add_argument("--json", action="store_true", help="print JSON")
+        _add_locations(subparser)
+        return subparser
+
+    folders_help = "remembered as a source until `forget`"
+    serve = command("serve", "catch up, follow changes and answer searches", has_json=False)
+    serve.add_argument("folders", nargs="*", metavar="FOLDER", help=folders_help)
+    serve.add_argument(
+        "--listen", metavar="HOST:PORT|none", help="the TCP address (default: loopback)"
+    )
+
+    index = command("index", "crawl once, and exit")
+    index.add_argument("folders", nargs="*", metavar="FOLDER", help=folders_help)
+    index.add_argument("--dry-run", action="store_true", help="show what would be taken and left")
+
+    search = command("search", "find documents")
+    search.add_argument(
+        "query", nargs="+", metavar="QUERY", help='words, "phrases", AND, OR, NOT and brackets'
+    )
+    _add_identity(search)
+    search.add_argument("--all", action="store_true", help="show documents whoever may read them")
+    search.add_argument(
+        "--limit", type=int, default=10, metavar="N", help="hits to show (default: 10)"
+    )
+    search.add_argument("--offset", type=int, default=0, metavar="N", help="hits to skip")
+    search.add_argument("--scope", metavar="FOLDER", help="search only beneath this path or URL")
+    search.add_argument(
+        "--match", choices=("all", "any"), default="all", help="need every word, or any"
+    )
+
+    sync = command("sync", "wait until every change made so far is searchable")
+    sync.add_argument(
+        "--full", action="store_true", help="first compare everything with the sources"
+    )
+    sync.add_argument("--timeout", type=_seconds, metavar="S", help="fail after this many seconds")
+
+    status = command("status", "show sources, backlog and counters")
+    status.add_argument(
+        "--failures", action="store_true", help="list what failed or was skipped, and why"
+    )
+
+    explain = command("explain", "say whether an item is indexed, and why a user finds it or not")
+    explain.add_argument("item", metavar="URL_OR_PATH")
+    _add_identity(explain)
+
+    command("extract", "show what the filters make of one file").add_argument(
+        "file", metavar="FILE"
+    )
+
+    forget = command("forget", "drop a source, and delete all that is stored about it")
+    forget.add_argument("source", metavar="NAME_OR_FOLDER")
+    return parser
+
+
+def parse_arguments(argv: Sequence[str] | None) -> argparse.Namespace:
+    arguments = _parser().parse_args(argv)
+    for name in _LOCATIONS:
+        value = getattr(arguments, name, None) or os.environ.get(f"NOTIFYIDX_{name.upper()}")
+        setattr(arguments, name, os.path.expanduser(value) if value else None)
+    return arguments

@@ -1,0 +1,125 @@
+"""Reads the configuration file, and says exactly what is wrong with it."""
+
+import dataclasses
+import os
+import re
+import tomllib
+from collections.abc import Collection
+from difflib import get_close_matches
+from pathlib import Path
+from typing import Any, TypeVar
+
+import msgspec
+from pathspec import GitIgnoreSpec
+
+from notifyidx.config.settings import NO_FILTER, Config, Source
+from notifyidx.model import plugins
+from notifyidx.model.errors import ConfigError, UsageError
+from notifyidx.model.security import parse_principal
+from notifyidx.model.urls import scheme_of, to_url
+
+Settings = TypeVar("Settings")
+
+_DISK_PRIORITIES = ("normal", "low", "idle")
+_SOURCE_NAME = re.compile(r"\w[\w .-]*")
+_SIZE = re.compile(r"(\d+(?:\.\d+)?) *(?:([kmgt])(i?))?b?", re.IGNORECASE)
+
+
+def load_config(path: str) -> Config:
+    try:
+        return _parse_config(tomllib.loads(Path(path).read_text(encoding="utf-8-sig")))
+    except OSError as error:
+        raise ConfigError(f"{path}: {error.strerror}") from error
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise ConfigError(f"{path}: line {line} is not UTF-8; save the file as UTF-8") from error
+    except (tomllib.TOMLDecodeError, UsageError) as error:
+        raise ConfigError(f"{path}: {error}") from error
+
+
+def _parse_config(table: dict[str, Any]) -> Config:
+    _refuse_unknown("key", table, Config.__struct_fields__)
+    tables = table.pop("source", [])
+    if not isinstance(tables, list) or not all(isinstance(source, dict) for source in tables):
+        raise ConfigError("write each source as a [[source]] table, with double brackets")
+    config = _convert(table, Config)
+    _refuse_unknown("disk_priority", [config.disk_priority], _DISK_PRIORITIES)
+    if config.filters:
+        _refuse_unknown("filter", config.filters.values(), [*plugins.filters(), NO_FILTER])
+    sources: list[Source] = []
+    for number, source in enumerate(tables, start=1):
+        try:
+            sources.append(_parse_source(source, earlier=sources))
+        except UsageError as error:
+            raise ConfigError(f"source {source.get('name', number)!r}: {error}") from error
+    filters = {_type_name(kind): name for kind, name in config.filters.items()}
+    return msgspec.structs.replace(config, source=tuple(sources), filters=filters)
+
+
+def _parse_source(table: dict[str, Any], earlier: list[Source]) -> Source:
+    own_keys = [key for key in Source.__struct_fields__ if key != "options"]
+    if not isinstance(table.get("url"), str):
+        _refuse_unknown("key", table, own_keys)
+        raise ConfigError('it needs a url, such as url = "file:///srv/share"')
+    url = to_url(os.path.expanduser(table["url"].strip()))
+    handler = plugins.protocol_handler(scheme_of(url) or "")
+    option_keys = [field.name for field in dataclasses.fields(handler.options_type)]
+    _refuse_unknown("key", table, own_keys + option_keys)
+
+    options = {key: value for key, value in table.items() if key in option_keys}
+    fields = {key: value for key, value in table.items() if key in own_keys}
+    if isinstance(fields.get("max_size"), str):
+        fields["max_size"] = _parse_size(fields["max_size"])
+    _convert(options, handler.options_type)
+    source = _convert(fields | {"url": url, "options": options}, Source)
+    source = msgspec.structs.replace(
+        source,
+        types=tuple(map(_type_name, source.types)),
+        exclude_types=tuple(map(_type_name, source.exclude_types)),
+        readers=source.readers and tuple(map(parse_principal, source.readers)),
+    )
+    _check_source(source, earlier)
+    return source
+
+
+def _check_source(source: Source, earlier: list[Source]) -> None:
+    if not _SOURCE_NAME.fullmatch(source.name):
+        raise ConfigError("a name holds only letters, digits, spaces, dots and dashes")
+    for other in earlier:
+        if source.name.lower() == other.name.lower() or source.url == other.url:
+            raise ConfigError(f"it has the name or the url of the earlier source {other.name!r}")
+    try:
+        GitIgnoreSpec.from_lines(source.include + source.exclude)
+    except (ValueError, re.error) as error:
+        raise ConfigError(f"a pattern is wrong: {error}") from error
+    if not source.open().has_descriptors and source.readers is None:
+        raise ConfigError(
+            'nothing says who may read its items: add readers, such as readers = ["group:staff"]'
+        )
+
+
+def _refuse_unknown(what: str, given: Collection[str], known: Collection[str]) -> None:
+    for name in given:
+        if name not in known:
+            (nearest,) = get_close_matches(name.lower(), known, n=1, cutoff=0)
+            raise ConfigError(f"unknown {what} {name!r}; the nearest known one is {nearest!r}")
+
+
+def _convert(table: dict[str, Any], settings_type: type[Settings]) -> Settings:
+    try:
+        return msgspec.convert(table, settings_type)
+    except msgspec.ValidationError as error:
+        raise ConfigError(str(error).replace("`$.", "`").replace(" | null", "")) from error
+
+
+def _parse_size(text: str) -> int:
+    match = _SIZE.fullmatch(text.strip())
+    if match is None:
+        raise ConfigError(f'max_size {text!r} is not a size such as "500 MB" or "2 GiB"')
+    power = "kmgt".index(match[2].lower()) + 1 if match[2] else 0
+    return int(float(match[1]) * (1024 if match[3] else 1000) ** power)
+
+
+def _type_name(text: str) -> str:
+    """Spell an extension, however it was typed, as `pdf`. Media types stay as they are."""
+    return text.strip().lower().removeprefix("*.").removeprefix(".")

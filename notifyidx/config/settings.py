@@ -1,0 +1,56 @@
+"""What can be configured. Each field is a key of the configuration file."""
+
+import os
+from typing import Annotated, Any
+
+from msgspec import Meta, Struct, convert
+
+from notifyidx.model import plugins
+from notifyidx.model.protocols import ProtocolHandler
+from notifyidx.model.security import ROOT, AccessEntry, AccessList, Descriptor
+from notifyidx.model.urls import scheme_of
+
+NO_FILTER = "none"
+MAX_DEFAULT_WORKERS = 8
+
+
+class Source(Struct, frozen=True, kw_only=True):
+    name: str
+    url: str
+    include: tuple[str, ...] = ()
+    exclude: tuple[str, ...] = ()
+    default_excludes: bool = True
+    types: tuple[str, ...] = ()
+    exclude_types: tuple[str, ...] = ()
+    max_size: Annotated[int, Meta(ge=0)] = 4 << 30
+    readers: tuple[str, ...] | None = None
+    poll_interval: Annotated[float, Meta(gt=0)] = 60
+    options: dict[str, Any] = {}
+    """The keys that belong to the protocol handler."""
+
+    @property
+    def handler_type(self) -> type[ProtocolHandler]:
+        return plugins.protocol_handler(scheme_of(self.url) or "")
+
+    def open(self) -> ProtocolHandler:
+        return self.handler_type(self.url, convert(self.options, self.handler_type.options_type))
+
+    def readers_descriptor(self) -> Descriptor:
+        if self.readers is None:
+            return ()
+        readers = (*self.readers, ROOT) if self.handler_type.is_local else self.readers
+        return (AccessList("readers", tuple(AccessEntry(True, reader) for reader in readers)),)
+
+
+class Config(Struct, frozen=True, kw_only=True):
+    source: tuple[Source, ...] = ()
+    filters: dict[str, str] = {}
+    """The filter for an extension or a media type, in place of the one that claims it."""
+    languages: tuple[str, ...] = ()
+    workers: Annotated[int, Meta(ge=1, le=256)] = min(
+        len(os.sched_getaffinity(0)), MAX_DEFAULT_WORKERS
+    )
+    nice: Annotated[int, Meta(ge=0, le=19)] = 0
+    disk_priority: str = "normal"
+    filter_timeout: Annotated[float, Meta(gt=0)] = 300
+    search_timeout: Annotated[float, Meta(gt=0)] = 20

@@ -1,0 +1,1 @@
+"""Turns changes into the least work that brings the catalog and the index up to date."""

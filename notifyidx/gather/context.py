@@ -1,0 +1,41 @@
+"""What all sources share."""
+
+from dataclasses import dataclass, field
+
+import msgspec
+
+from notifyidx.catalog.store import Catalog
+from notifyidx.config.locations import DataFolder
+from notifyidx.gather.backlog import Backlog
+from notifyidx.gather.daemon import FilterDaemon
+from notifyidx.gather.indexer import Indexer
+from notifyidx.gather.routing import Router
+from notifyidx.gather.tickets import Signal
+
+
+class Counters(msgspec.Struct):
+    """Since the service started."""
+
+    accessor_runs: int = 0
+    """Files and folders looked at."""
+    filter_runs: int = 0
+
+
+@dataclass
+class Context:
+    data: DataFolder
+    catalog: Catalog
+    router: Router
+    daemon: FilterDaemon
+    indexer: Indexer
+    counters: Counters
+    backlogs: dict[int, Backlog] = field(default_factory=dict)
+    """By source."""
+    being_filtered: set[bytes] = field(default_factory=set)
+    """The digests of contents, so that a copy waits for its original."""
+    committed: Signal = field(default_factory=Signal)
+
+    def commit(self) -> None:
+        self.catalog.commit()
+        self.indexer.wake()
+        self.committed.fire()

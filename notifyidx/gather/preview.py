@@ -1,0 +1,114 @@
+"""What gathering would do, with nothing stored."""
+
+import os
+from collections.abc import Iterator
+
+import msgspec
+
+from notifyidx.catalog.contents import Extract, Properties, decompress_block
+from notifyidx.config.settings import Config, Source
+from notifyidx.gather.daemon import FilterDaemon
+from notifyidx.gather.fetcher import job_for
+from notifyidx.gather.looking import Failed, Listing, Looker, Read, Seen, Site, Target
+from notifyidx.gather.routing import Router
+from notifyidx.gather.rules import Rules
+from notifyidx.model.errors import NotifyidxError
+from notifyidx.model.protocols import ItemPath, Kind
+from notifyidx.model.urls import display_path, item_url, readable, to_url
+
+
+class Decision(msgspec.Struct):
+    url: str
+    path: str | None
+    is_folder: bool
+    taken: bool
+    reason: str | None
+
+
+class Extraction(msgspec.Struct):
+    path: str
+    content_type: str
+    filter: str | None
+    properties: Properties
+    text: str
+    skipped: str | None
+    failure: str | None
+
+
+def preview_crawl(source: Source, rules: Rules, router: Router) -> Iterator[Decision]:
+    """Yield each document that would be taken, and each document or folder that would be left."""
+    looker = Looker(source.open(), router, source.max_size, spool_folder=None)
+
+    def decide(path: ItemPath, kind: Kind, reason: str | None, *, taken: bool = False) -> Decision:
+        url = item_url(source.url, path)
+        return Decision(url, display_path(url), kind is Kind.FOLDER, taken, reason)
+
+    root = looker.root()
+    if not isinstance(root, Seen):
+        raise NotifyidxError(f"{source.url} cannot be opened: {root.cause}")
+    waiting = [Site((), root.facts.key)]
+    while waiting:
+        site = waiting.pop()
+        (listing,) = looker.listings([site], watcher=None)
+        if not isinstance(listing, Listing):
+            yield decide(
+                site.path,
+                Kind.FOLDER,
+                listing.cause if isinstance(listing, Failed) else "it has gone",
+            )
+            continue
+        targets = [
+            Target(site, child.name) for child in sorted(listing.children, key=lambda c: c.name)
+        ]
+        folders = []
+        for target, sighting in zip(targets, looker.survey(targets), strict=True):
+            path = (*site.path, target.name)
+            if isinstance(sighting, Failed):
+                yield decide(path, Kind.OTHER, sighting.cause)
+            elif not isinstance(sighting, Seen):
+                continue
+            elif reason := rules.reason_to_leave(path, sighting.facts.kind):
+                yield decide(path, sighting.facts.kind, reason)
+            elif sighting.facts.kind is Kind.FOLDER:
+                folders.append(Site(path, sighting.facts.key))
+            else:
+                is_too_large = sighting.facts.size > source.max_size
+                yield decide(
+                    path,
+                    Kind.DOCUMENT,
+                    "by name only: over max_size" if is_too_large else None,
+                    taken=True,
+                )
+        waiting += reversed(folders)
+
+
+async def extract_file(path: str, config: Config) -> Extraction:
+    folder, name = os.path.split(os.path.realpath(path))
+    source = Source(name="extract", url=to_url(folder))
+    handler = source.open()
+    looker = Looker(handler, Router(config.filters), source.max_size, spool_folder=None)
+    try:
+        with handler.access((name,)) as item:
+            # The name that was given picks the filter, as it would in a crawl.
+            read = looker.read_one(item, os.path.basename(path))
+    except NotifyidxError as error:
+        raise NotifyidxError(f"{path}: {error}") from error
+    if not isinstance(read, Read):
+        raise NotifyidxError(
+            f"{path}: {read.cause if isinstance(read, Failed) else 'not a regular file'}"
+        )
+    extract = Extract()
+    if not read.skipped:
+        with FilterDaemon(config) as daemon:
+            (extract,) = await daemon.extract([job_for(read)], is_live=True)
+    text = b"".join(map(decompress_block, extract.blocks)).decode()
+    route = read.route
+    return Extraction(
+        readable(path),
+        route.media_type,
+        route.filter,
+        extract.properties,
+        text,
+        read.skipped,
+        extract.failure,
+    )

@@ -1,0 +1,225 @@
+"""Looks at items and lists folders, one batch at a time, without reading any content.
+
+Removals, moves and revocations are done here, so they never wait for a filter.
+"""
+
+from itertools import islice
+
+from anyio import to_thread
+
+from notifyidx.catalog.documents import Document, Outcome
+from notifyidx.catalog.folders import Folder
+from notifyidx.gather.backlog import Place, Task
+from notifyidx.gather.looking import Failed, Gone, Listing, Seen, Sighting, Site, Stranded, Target
+from notifyidx.gather.plan import Plan
+from notifyidx.gather.tickets import Ticket
+from notifyidx.model.protocols import Facts, Kind
+from notifyidx.model.security import NOBODY, Descriptor, intersect
+
+_LOOKS_PER_BATCH = 256
+_SCANS_PER_BATCH = 32
+
+
+class Surveyor:
+    def __init__(self, plan: Plan) -> None:
+        self._plan = plan
+        self._backlog = plan.backlog
+        self._shape = plan.shape
+        self._catalog = plan.context.catalog
+        self.offline_cause: str | None = None
+        self.unwatched: dict[Folder, str] = {}
+        """The folders that have to be polled, each with the reason."""
+
+    async def run(self) -> None:
+        backlog = self._backlog
+        while True:
+            if backlog.root_look is not None:
+                ticket, backlog.root_look = backlog.root_look, None
+                await self._look_at_root(ticket)
+            elif backlog.scans[True] and not backlog.looks:
+                await self._scan(is_live=True)
+            elif tasks := backlog.take_looks(_LOOKS_PER_BATCH):
+                await self._look(tasks)
+            elif backlog.scans[False]:
+                await self._scan(is_live=False)
+            else:
+                await backlog.to_survey.wait()
+                continue
+            self._plan.commit()
+
+    async def _look_at_root(self, ticket: Ticket) -> None:
+        sighting = await to_thread.run_sync(self._plan.looker.root, abandon_on_cancel=True)
+        if isinstance(sighting, Seen):
+            self.offline_cause = None
+            self._shape.place(
+                None, "", sighting.facts, sighting.descriptor or (), ticket, is_live=False
+            )
+        else:
+            self.offline_cause = sighting.cause
+            if self._shape.root is not None:
+                self._shape.unlisted.update(self._shape.root.subtree())
+        self._backlog.ledger.release(ticket)
+
+    async def _scan(self, *, is_live: bool) -> None:
+        queue = self._backlog.scans[is_live]
+        scans: list[tuple[Folder, Site, Ticket]] = []
+        for folder in list(islice(queue, _SCANS_PER_BATCH)):
+            ticket = queue.pop(folder)
+            if site := self._shape.site(folder):
+                scans.append((folder, site, ticket))
+            else:
+                self._shape.doubt(folder)
+                self._backlog.ledger.release(ticket)
+        sites = [site for _, site, _ in scans]
+        listings = await to_thread.run_sync(
+            self._plan.looker.listings, sites, self._plan.watcher, abandon_on_cancel=True
+        )
+        for number, (folder, site, ticket) in enumerate(scans):
+            listing = listings[number] if number < len(listings) else None
+            if listing is None:
+                self._backlog.scan(folder, ticket, is_live=is_live)
+            elif isinstance(listing, Listing):
+                self._take_listing(folder, site, listing, ticket, is_live=is_live)
+            elif isinstance(listing, Failed):
+                self._shape.close_off(folder, listing.cause, ticket)
+            else:
+                self._shape.strand(folder, ticket)
+            self._backlog.ledger.release(ticket)
+
+    def _take_listing(
+        self, folder: Folder, site: Site, listing: Listing, ticket: Ticket, *, is_live: bool
+    ) -> None:
+        self._shape.set_problem(folder, None)
+        self.unwatched.pop(folder, None)
+        if listing.unwatchable:
+            self.unwatched[folder] = listing.unwatchable
+        # A look finds out what has become of each known name, listed or not.
+        known = self._catalog.documents.names_in(folder.id) | folder.children.keys()
+        new: dict[Kind, list[str]] = {Kind.FOLDER: [], Kind.DOCUMENT: []}
+        for name, kind in listing.children:
+            if name not in known and not self._plan.rules.reason_to_leave((*site.path, name), kind):
+                new[kind].append(name)
+        self._backlog.look_found(folder, [*known, *new[Kind.FOLDER]], ticket, is_live=is_live)
+        self._backlog.read_found(
+            folder, new[Kind.DOCUMENT], ticket._replace(may_revoke=False), is_live=is_live
+        )
+
+    async def _look(self, tasks: list[Task]) -> None:
+        sites = self._plan.sites(tasks)
+        looks: dict[Place, tuple[Task, Document | None, Target]] = {}
+        for task in tasks:
+            if (site := sites[task.place.folder]) is None:
+                self._shape.doubt(task.place.folder)
+            elif task.place in looks:
+                self._backlog.look(task.place, task.ticket, is_thorough=True)
+            else:
+                known = self._plan.document_at(task.place)
+                revision = known.revision if known and self._is_current(known) else None
+                # An event may be for a change in the same tick of the clock as the last.
+                looks[task.place] = (
+                    task,
+                    known,
+                    Target(site, task.place.name, revision if task.is_thorough else None),
+                )
+        self._backlog.being_surveyed = dict.fromkeys(looks, False)
+        targets = [target for _, _, target in looks.values()]
+        sightings = await to_thread.run_sync(
+            self._plan.looker.survey, targets, abandon_on_cancel=True
+        )
+        if self._plan.watcher is not None and self._plan.handler.is_local:
+            # A write that went before a chmod must be in the backlog before the chmod is judged.
+            await self._plan.watcher.flush()
+        self._plan.context.counters.accessor_runs += len(targets)
+        overtaken, self._backlog.being_surveyed = self._backlog.being_surveyed, {}
+        for (task, known, target), sighting in zip(looks.values(), sightings, strict=True):
+            folder = task.place.folder
+            if overtaken[task.place]:
+                self._backlog.look(task.place, task.ticket, is_thorough=task.is_thorough)
+            elif isinstance(sighting, Stranded) or self._has_moved(folder, target.site, sighting):
+                self._shape.strand(folder, task.ticket)
+            else:
+                self._take_sighting(task, known, target, sighting)
+        for task in tasks:
+            self._backlog.ledger.release(task.ticket)
+
+    def _has_moved(self, folder: Folder, site: Site, sighting: Sighting) -> bool:
+        """Whether an earlier look in this batch has moved the folder that a folder would go in."""
+        return (
+            isinstance(sighting, Seen)
+            and sighting.facts.kind is Kind.FOLDER
+            and self._shape.site(folder) != site
+        )
+
+    def _is_current(self, known: Document) -> bool:
+        policy = self._plan.policy(known.name, known.size, known.media_type, known.filter)
+        return known.outcome != Outcome.UNREADABLE and known.policy == policy
+
+    def _take_sighting(
+        self, task: Task, known: Document | None, target: Target, sighting: Gone | Failed | Seen
+    ) -> None:
+        folder, name = place = task.place
+        if place in self._backlog.being_read:
+            self._backlog.being_read[place] = True
+        subfolder = folder.children.get(name)
+        if isinstance(sighting, Failed):
+            self._shape.doubt(folder)
+            self._shape.set_problem(folder, sighting.cause)
+            if subfolder is not None:
+                self._shape.close_off(subfolder, sighting.cause, task.ticket)
+            if known is not None:
+                hidden = known._replace(outcome=Outcome.UNREADABLE, cause=sighting.cause)
+                self._set_descriptor(hidden, known, NOBODY)
+            return
+        kind = sighting.facts.kind if isinstance(sighting, Seen) else Kind.OTHER
+        if self._plan.rules.reason_to_leave((*target.site.path, name), kind):
+            kind = Kind.OTHER
+        if known is not None and kind is not Kind.DOCUMENT:
+            self._catalog.documents.retire(known)
+        if subfolder is not None and kind is not Kind.FOLDER:
+            self._shape.detach(subfolder)
+        if isinstance(sighting, Seen) and kind is Kind.FOLDER:
+            self._shape.place(
+                folder,
+                name,
+                sighting.facts,
+                sighting.descriptor or (),
+                task.ticket,
+                is_live=task.is_live,
+            )
+        elif isinstance(sighting, Seen) and kind is Kind.DOCUMENT:
+            self._compare(task, known, *sighting)
+
+    def _compare(
+        self, task: Task, known: Document | None, facts: Facts, descriptor: Descriptor | None
+    ) -> None:
+        place = task.place
+        is_coming = self._backlog.will_read(place) or place in self._backlog.being_read
+        may_differ = (
+            known is None
+            or facts.version is None
+            or facts.version != known.version
+            or not self._is_current(known)
+            or (
+                task.is_thorough
+                and (facts.revision is not None and facts.revision != known.revision)
+            )
+        )
+        if known is not None and descriptor is not None:
+            if may_differ or is_coming:
+                # Revoke now. Any grant comes with the new text.
+                descriptor = intersect(self._catalog.cells.descriptor(known.cell), descriptor)
+            if self._set_descriptor(known, known, descriptor):
+                self._plan.look_at_links(facts, place, task.ticket)
+        if may_differ and not is_coming:
+            self._backlog.read_found(
+                place.folder,
+                [place.name],
+                task.ticket._replace(may_revoke=known is not None),
+                is_live=task.is_live,
+            )
+
+    def _set_descriptor(self, document: Document, old: Document, descriptor: Descriptor) -> bool:
+        """Return whether it has changed."""
+        cell = self._catalog.cells.id_of(document.folder, descriptor)
+        self._catalog.documents.update(document._replace(cell=cell), old)
+        return cell != old.cell

@@ -1,0 +1,1 @@
+"""Query languages, and the one tree that they all parse to."""

@@ -1,0 +1,1 @@
+"""Trimming, checking and snippets: the one way to a document."""

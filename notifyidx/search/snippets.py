@@ -1,0 +1,115 @@
+"""Cuts the passage that best shows why a document matched."""
+
+import re
+from collections.abc import Iterable, Iterator
+from itertools import islice
+from typing import NamedTuple
+
+from notifyidx.language.folding import fold, original_span
+from notifyidx.model.urls import name_bytes
+
+LENGTH = 240
+"""In code points."""
+
+_LEAD = 60
+_MAX_OCCURRENCES = 30
+_MAX_PHRASES = 32
+_NEXT_WORD = re.compile(rb" +([^ ]+)")
+_CONTROLS_TO_SPACES = bytes.maketrans(bytes([*range(32), 127]), b" " * 33)
+
+
+class Snippet(NamedTuple):
+    text: str
+    highlights: list[tuple[int, int]]
+
+
+class _Occurrence(NamedTuple):
+    start: int
+    end: int
+    phrase: int
+
+
+class Highlighter:
+    def __init__(self, phrases: Iterable[str]) -> None:
+        folded = dict.fromkeys(tuple(fold(name_bytes(phrase)).split()) for phrase in phrases)
+        self._phrases = [words for words in folded if words][:_MAX_PHRASES]
+
+    def snippet(self, blocks: Iterable[tuple[int, bytes]]) -> Snippet:
+        """Take it from the first of the numbered blocks that has a phrase, or else the first."""
+        fallback = None
+        for number, block in blocks:
+            if occurrences := self._occurrences(block):
+                best = _densest(occurrences)
+                return self._excerpt(block, original_span(block, best.start, best.end)[0], number)
+            fallback = fallback or (block, 0, number)
+        return self._excerpt(*fallback) if fallback else Snippet("", [])
+
+    def _occurrences(self, text: bytes) -> list[_Occurrence]:
+        padded = b" " + fold(text) + b" "
+        return sorted(
+            _Occurrence(start, end, number)
+            for number, words in enumerate(self._phrases)
+            for start, end in islice(_find_phrase(padded, words), _MAX_OCCURRENCES)
+        )
+
+    def _excerpt(self, block: bytes, anchor: int, block_number: int) -> Snippet:
+        start, end = max(0, anchor - 8 * _LEAD), anchor + 8 * LENGTH
+        before, after = _tidy(block[start:anchor]).lstrip(), _tidy(block[anchor:end]).strip()
+        is_cut_before = len(before) > _LEAD or start > 0
+        if is_cut_before:
+            before = before[-_LEAD:].split(" ", 1)[-1]
+        text = before + after
+        if len(text) > LENGTH or end < len(block):
+            last_space = text.rfind(" ", LENGTH - _LEAD, LENGTH)
+            text = text[: last_space if last_space > 0 else LENGTH] + " …"
+        if is_cut_before or block_number:
+            text = "… " + text
+        return Snippet(text, self._highlights(text.encode()))
+
+    def _highlights(self, text: bytes) -> list[tuple[int, int]]:
+        spans: list[tuple[int, int]] = []
+        for occurrence in self._occurrences(text):
+            start, end = (
+                len(text[:offset].decode())
+                for offset in original_span(text, occurrence.start, occurrence.end)
+            )
+            if spans and start < spans[-1][1]:
+                start, earlier_end = spans.pop()
+                end = max(end, earlier_end)
+            spans.append((start, end))
+        return spans
+
+
+def _find_phrase(padded: bytes, words: tuple[bytes, ...]) -> Iterator[tuple[int, int]]:
+    """Yield offsets into the text as it was before a space was put at each end."""
+    first = b" " + words[0] + b" "
+    start = -1
+    while (start := padded.find(first, start + 1)) >= 0:
+        end = start + len(first) - 1
+        for word in words[1:]:
+            following = _NEXT_WORD.match(padded, end)
+            if following is None or following[1] != word:
+                break
+            end = following.end()
+        else:
+            yield start, end - 1
+
+
+def _densest(occurrences: list[_Occurrence]) -> _Occurrence:
+    """Return the first occurrence that has the most distinct phrases close behind it."""
+    wanted = len({occurrence.phrase for occurrence in occurrences})
+    best, best_count = occurrences[0], 0
+    for index, first in enumerate(occurrences):
+        nearby = occurrences[index : index + _MAX_OCCURRENCES]
+        count = len({o.phrase for o in nearby if o.end - first.start <= LENGTH - _LEAD})
+        if count > best_count:
+            best, best_count = first, count
+        if count == wanted:
+            break
+    return best
+
+
+def _tidy(text: bytes) -> str:
+    """Reduce each run of white space and control characters to one space."""
+    spaced = text.translate(_CONTROLS_TO_SPACES).decode(errors="ignore")
+    return " ".join(f"<{spaced}>".split())[1:-1]

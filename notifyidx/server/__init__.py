@@ -1,0 +1,1 @@
+"""The HTTP front, and the service that it is part of."""

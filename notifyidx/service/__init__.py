@@ -1,0 +1,1 @@
+"""Wiring and supervision, and the reports that operators ask for."""

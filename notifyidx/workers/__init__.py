@@ -1,0 +1,1 @@
+"""Single-threaded worker processes, which can be killed at a deadline."""
