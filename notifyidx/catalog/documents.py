@@ -118,7 +118,12 @@ class Documents:
 
     def put(self, document: Document, old: Document | None, lane: Lane, text_size: int) -> None:
         """Store a document, whose id is ignored, in place of the one that has its name."""
-        if old is not None and old.content == document.content:
+        # A crawl may have read a live change first. As a new row, it overtakes the crawl.
+        if (
+            old is not None
+            and old.content == document.content
+            and (lane is Lane.BULK or not self._journal.waits_in_bulk(old.id))
+        ):
             self.update(document._replace(id=old.id), old)
             return
         id = self._insert(document)

@@ -45,9 +45,13 @@ class Journal:
         """Hide the version that stands in for this document until a builder has indexed it."""
         self._sql(
             "INSERT INTO journal SELECT NULL, ?, NULL, touched, 0 FROM journal"
-            " WHERE added = ? AND added IS NOT NULL AND touched IS NOT NULL",
+            " WHERE added = ? AND touched IS NOT NULL",
             (Lane.HOT, document),
         )
+
+    def waits_in_bulk(self, document: int) -> bool:
+        rows = self._sql("SELECT lane FROM journal WHERE added = ?", (document,))
+        return (Lane.BULK,) in rows
 
     def add_everything(self) -> None:
         self._sql("DELETE FROM journal")

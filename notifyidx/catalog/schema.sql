@@ -86,5 +86,5 @@ CREATE TABLE journal (
     weight INTEGER NOT NULL
 );
 CREATE INDEX journal_by_lane ON journal (lane);
-CREATE INDEX journal_replacements ON journal (added) WHERE added IS NOT NULL AND touched IS NOT NULL;
+CREATE INDEX journal_additions ON journal (added) WHERE added IS NOT NULL;
 CREATE INDEX journal_touches ON journal (number) WHERE touched IS NOT NULL;

@@ -3,6 +3,7 @@
 import mimetypes
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from functools import cache, lru_cache
 from typing import NamedTuple
 
@@ -26,6 +27,15 @@ class Route(NamedTuple):
 def extension_of(name: str) -> str:
     stem, _, extension = name.rpartition(".")
     return extension.lower() if stem else ""
+
+
+def _charset_of(media_type: str) -> str | None:
+    """Stores also declare the likes of `binary` and `unknown-8bit`, which count as none."""
+    if match := _CHARSET.search(media_type):
+        with suppress(LookupError, ValueError):
+            b"text".decode(match[1], "replace")
+            return match[1].lower()
+    return None
 
 
 @cache
@@ -74,8 +84,7 @@ class Router:
         media_type, filter, basis = self._recognise(name, declared_type, head)
         if override := self.override(name, media_type):
             filter, basis = None if override == NO_FILTER else override, "the configuration"
-        charset = _CHARSET.search(declared_type or "")
-        return Route(filter, media_type, charset[1].lower() if charset else None, basis)
+        return Route(filter, media_type, _charset_of(declared_type or ""), basis)
 
     def _recognise(
         self, name: str, declared_type: str | None, head: bytes

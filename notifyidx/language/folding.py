@@ -6,21 +6,24 @@ It works on UTF-8, where ASCII costs one table lookup and only the other runs re
 import re
 import unicodedata
 from bisect import bisect_left, bisect_right
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import lru_cache
 
 MAX_WORD_BYTES = 240
 
 _ASCII_FOLD = bytes(
-    ord(chr(byte).lower() if chr(byte).isalnum() or chr(byte) in "+#" else " ")
-    for byte in range(128)
+    ord(chr(byte).lower() if chr(byte).isalnum() else " ") for byte in range(128)
 ) + bytes(range(128, 256))
 _WORD_OR_SPACE = bytes(byte if byte == ord(" ") else ord("w") for byte in range(256))
 
-_NON_ASCII = re.compile(rb"[\x80-\xff][\x80-\xff]*")
+# Searching a mask for one byte is several times faster than searching the text for a range.
+_MASK = b"." * 128 + b"x" * 128
+_MASKED_RUN = re.compile(rb"xx*")
 # Signs belong to a word only in the likes of "c++" and "f#", so that "count++" is "count".
-_STRAY_PLUS = re.compile(rb"\+(?:(?<![a-z]\+)|(?<=[^ ][a-z]\+)|(?=\+*[^ +]))\+*|(\+)\+*")
-_STRAY_HASH = re.compile(rb"#(?:(?<![a-z]#)|(?<=[^ ][a-z]#)|(?=[^ ]))")
+_NAMES_WITH_SIGNS = [
+    re.compile(rb"%b(?<=[A-Za-z]%b)(?<![0-9A-Za-z].%b)(?![0-9A-Za-z+#])" % ((signs,) * 3))
+    for signs in (rb"\+\+", b"#")
+]
 _LONG_WORD = re.compile(rb"[^ ]{%d}(?:[\x80-\xbf]*+)(?=[^ ])" % (MAX_WORD_BYTES - 3))
 
 # Scripts that are written without spaces: Thai, Lao, Myanmar, Khmer, kana, Hangul and Han.
@@ -74,15 +77,23 @@ def _fold_run(run: bytes) -> bytes:
     return _fold_characters(run.decode("utf-8", "replace"))
 
 
+def _non_ascii_runs(text: bytes) -> Iterator[tuple[int, int]]:
+    return map(re.Match.span, _MASKED_RUN.finditer(text.translate(_MASK)))
+
+
 def fold(text: bytes) -> bytes:
     folded = text.translate(_ASCII_FOLD)
-    if not folded.isascii():
-        folded = _NON_ASCII.sub(lambda run: _fold_run(run[0]), folded)
-    if b"+" in folded:
-        folded = _STRAY_PLUS.sub(
-            lambda signs: signs[0] if signs[1] else b" " * len(signs[0]), folded
-        )
-    return _STRAY_HASH.sub(b" ", folded) if b"#" in folded else folded
+    spans = [] if text.isascii() else list(_non_ascii_runs(text))
+    if b"#" in text or b"+" in text:
+        spans += (signs.span() for name in _NAMES_WITH_SIGNS for signs in name.finditer(text))
+        spans.sort()
+    pieces: list[bytes] = []
+    done = 0
+    for start, end in spans:
+        run = text[start:end]
+        pieces += folded[done:start], run if run.isascii() else _fold_run(run)
+        done = end
+    return b"".join([*pieces, folded[done:]])
 
 
 def split_long_words(folded: bytes) -> bytes:
@@ -92,23 +103,19 @@ def split_long_words(folded: bytes) -> bytes:
     return _LONG_WORD.sub(rb"\g<0> ", folded)
 
 
-def original_span(text: bytes, start: int, end: int) -> tuple[int, int]:
-    """Return the part of `text` that became `fold(text)[start:end]`."""
-    return _original_offset(text, start, is_end=False), _original_offset(text, end, is_end=True)
-
-
-def _original_offset(text: bytes, offset: int, *, is_end: bool) -> int:
+def original_offset(text: bytes, offset: int, *, is_end: bool = False) -> int:
+    """Return where in `text` a word starts, or ends, that does so at `offset` in `fold(text)`."""
     if text.isascii():
         return offset
     growth = 0
-    for run in _NON_ASCII.finditer(text):
-        inside = offset - growth - run.start()
+    for start, end in _non_ascii_runs(text):
+        inside = offset - growth - start
         if inside < 0:
             break
-        folded_length = len(_fold_run(run[0]))
-        if inside <= folded_length:
-            return run.start() + _offset_in_run(run[0], inside, is_end=is_end)
-        growth += folded_length - len(run[0])
+        folded_length = len(_fold_run(text[start:end]))
+        if inside < folded_length or (is_end and inside == folded_length):
+            return start + _offset_in_run(text[start:end], inside, is_end=is_end)
+        growth += folded_length - (end - start)
     return offset - growth
 
 

@@ -43,7 +43,8 @@ class Verdict(msgspec.Struct, array_like=True):
     """How many of the path's names lead to the item that the finding is about."""
 
 
-Check = Callable[[Source, Identity | None, list[Claim]], list[Verdict]]
+Check = Callable[[Source, Identity | None, list[Claim]], Callable[[], list[Verdict]]]
+"""Begins a check, and returns a function that waits for its verdicts."""
 
 
 class _Walk:
@@ -120,22 +121,31 @@ class Checker:
                 signal.alarm(0)
 
 
-def check_at(socket_path: str) -> Check:
-    """Return a `check` that has the service's checker do the looking."""
+def check_here(
+    source: Source, identity: Identity | None, claims: list[Claim]
+) -> Callable[[], list[Verdict]]:
+    return lambda: check(source, identity, claims)
 
-    def check_there(
-        source: Source, identity: Identity | None, claims: list[Claim]
-    ) -> list[Verdict]:
-        # The second try is for a checker that died, or hung on someone else's claims.
-        for _ in range(2):
-            with (
-                suppress(OSError, EOFError),
-                sockets.connect(socket_path, DEADLINE_SECONDS + 1) as connection,
-            ):
-                channel = wire.Channel(connection)
-                channel.send(wire.encode_call(Checker.check, (source, identity, claims)))
+
+def check_there(
+    socket_path: str, source: Source, identity: Identity | None, claims: list[Claim]
+) -> Callable[[], list[Verdict]]:
+    """Have the service's checker do the looking, while the caller gets on with the snippets."""
+
+    def ask() -> wire.Channel | None:
+        with suppress(OSError):
+            channel = wire.Channel(sockets.connect(socket_path, DEADLINE_SECONDS + 1))
+            channel.send(wire.encode_call(Checker.check, (source, identity, claims)))
+            return channel
+        return None
+
+    def hear(channel: wire.Channel | None) -> list[Verdict]:
+        if channel is not None:
+            with channel.socket, suppress(OSError, EOFError):
                 verdicts: list[Verdict] = wire.decode_reply(Checker.check, channel.receive())
                 return verdicts
-        return [Verdict(Finding.UNREACHABLE, 0)] * len(claims)
+        return []
 
-    return check_there
+    asked = ask()
+    # The second try is for a checker that was killed.
+    return lambda: hear(asked) or hear(ask()) or [Verdict(Finding.UNREACHABLE, 0)] * len(claims)

@@ -2,8 +2,10 @@
 
 import time
 from collections import defaultdict
-from contextlib import ExitStack
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
+from functools import partial
 from typing import NamedTuple
 
 from notifyidx.catalog.documents import Document
@@ -37,6 +39,10 @@ class _Candidate(NamedTuple):
     def path(self) -> tuple[str, ...]:
         return (*(folder.name for folder in self.lineage[1:]), self.document.name)
 
+    @property
+    def claim(self) -> Claim:
+        return Claim(tuple(map(name_bytes, self.path)), self.document.version)
+
 
 @dataclass
 class _Findings:
@@ -48,10 +54,10 @@ class _Findings:
     unreachable: set[int] = field(default_factory=set)
     stale: set[StaleItem] = field(default_factory=set)
 
-    def record(self, candidate: _Candidate, claim: Claim, verdict: Verdict) -> None:
+    def record(self, candidate: _Candidate, verdict: Verdict) -> None:
         id = candidate.document.id
         if verdict.finding is not Finding.READABLE:
-            self.stale.add(StaleItem(candidate.source.id, claim.path[: verdict.depth]))
+            self.stale.add(StaleItem(candidate.source.id, candidate.claim.path[: verdict.depth]))
         if verdict.finding is Finding.UNREACHABLE:
             self.unreachable.add(candidate.source.id)
         if verdict.depth < len(candidate.lineage):
@@ -74,9 +80,9 @@ class Searcher:
         self._index = IndexReader(data.index)
         self._views = Views(self._catalog)
         self._configured = configured
-        self._check = (
-            checker.check_at(str(data.checker_socket)) if configured is None else checker.check
-        )
+        self._check: checker.Check = checker.check_here
+        if configured is None:
+            self._check = partial(checker.check_there, str(data.checker_socket))
 
     def search(self, request: SearchRequest) -> Answer:
         query = parse_keywords(request.query, match_any=request.match_any)
@@ -107,10 +113,11 @@ class Searcher:
                     query, view.cells, findings.excluded, request.offset, request.limit + lookahead
                 )
             candidates = self._check_with_catalog(matches, sources, request.identity, findings)
-            self._check_with_store(candidates, request.identity, findings)
+            with self._checking_with_store(candidates, request.identity, findings):
+                highlighter = Highlighter(wanted_phrases(query))
+                hits = [self._hit(each, highlighter) for each in candidates[: request.limit]]
             if any(match.document not in findings.confirmed for match in matches):
                 return None
-            highlighter = Highlighter(wanted_phrases(query))
             return Results(
                 total=min(total, EXACT_TOTAL_LIMIT),
                 total_is_exact=total <= EXACT_TOTAL_LIMIT,
@@ -121,7 +128,7 @@ class Searcher:
                     or source.is_behind
                     or source.id in findings.unreachable
                 ],
-                hits=[self._hit(each, highlighter) for each in candidates[: request.limit]],
+                hits=hits,
             )
 
     def _check_with_catalog(
@@ -148,20 +155,24 @@ class Searcher:
                 findings.confirmed.discard(match.document)
         return candidates
 
-    def _check_with_store(
+    @contextmanager
+    def _checking_with_store(
         self, candidates: list[_Candidate], identity: Identity | None, findings: _Findings
-    ) -> None:
+    ) -> Iterator[None]:
         by_source = defaultdict(list)
         for candidate in candidates:
             if not candidate.source.settings.handler_type.is_local:
                 findings.confirmed.add(candidate.document.id)
             elif candidate.document.id not in findings.confirmed:
                 by_source[candidate.source.id].append(candidate)
-        for group in by_source.values():
-            claims = [Claim(tuple(map(name_bytes, c.path)), c.document.version) for c in group]
-            verdicts = self._check(group[0].source.settings, identity, claims)
-            for candidate, claim, verdict in zip(group, claims, verdicts, strict=True):
-                findings.record(candidate, claim, verdict)
+        checks = [
+            (group, self._check(group[0].source.settings, identity, [each.claim for each in group]))
+            for group in by_source.values()
+        ]
+        yield
+        for group, verdicts in checks:
+            for candidate, verdict in zip(group, verdicts(), strict=True):
+                findings.record(candidate, verdict)
 
     def _hit(self, candidate: _Candidate, highlighter: Highlighter) -> Hit:
         document, contents = candidate.document, self._catalog.contents

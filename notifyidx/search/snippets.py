@@ -5,14 +5,14 @@ from collections.abc import Iterable, Iterator
 from itertools import islice
 from typing import NamedTuple
 
-from notifyidx.language.folding import fold, original_span
+from notifyidx.language.folding import fold, original_offset
 from notifyidx.model.urls import name_bytes
 
 LENGTH = 240
 """In code points."""
 
 _LEAD = 60
-_MAX_OCCURRENCES = 30
+_MAX_OCCURRENCES = 16
 _MAX_PHRASES = 32
 _NEXT_WORD = re.compile(rb" +([^ ]+)")
 _CONTROLS_TO_SPACES = bytes.maketrans(bytes([*range(32), 127]), b" " * 33)
@@ -38,41 +38,44 @@ class Highlighter:
         """Take it from the first of the numbered blocks that has a phrase, or else the first."""
         fallback = None
         for number, block in blocks:
-            if occurrences := self._occurrences(block):
-                best = _densest(occurrences)
-                return self._excerpt(block, original_span(block, best.start, best.end)[0], number)
+            limit = _MAX_OCCURRENCES if len(self._phrases) > 1 else 1
+            if occurrences := self._occurrences(block, limit):
+                return self._excerpt(
+                    block, original_offset(block, _densest(occurrences).start), number
+                )
             fallback = fallback or (block, 0, number)
         return self._excerpt(*fallback) if fallback else Snippet("", [])
 
-    def _occurrences(self, text: bytes) -> list[_Occurrence]:
-        padded = b" " + fold(text) + b" "
+    def _occurrences(self, text: bytes, limit: int | None) -> list[_Occurrence]:
+        padded = b" %b " % fold(text)
         return sorted(
-            _Occurrence(start, end, number)
-            for number, words in enumerate(self._phrases)
-            for start, end in islice(_find_phrase(padded, words), _MAX_OCCURRENCES)
+            [
+                _Occurrence(start, end, number)
+                for number, words in enumerate(self._phrases)
+                for start, end in islice(_find_phrase(padded, words), limit)
+            ]
         )
 
     def _excerpt(self, block: bytes, anchor: int, block_number: int) -> Snippet:
-        start, end = max(0, anchor - 8 * _LEAD), anchor + 8 * LENGTH
+        start, end = max(0, anchor - 4 * _LEAD), anchor + 4 * LENGTH
         before, after = _tidy(block[start:anchor]).lstrip(), _tidy(block[anchor:end]).strip()
-        is_cut_before = len(before) > _LEAD or start > 0
-        if is_cut_before:
+        if is_cut_before := len(before) > _LEAD or start > 0:
             before = before[-_LEAD:].split(" ", 1)[-1]
         text = before + after
-        if len(text) > LENGTH or end < len(block):
+        if is_cut_after := len(text) > LENGTH or end < len(block):
             last_space = text.rfind(" ", LENGTH - _LEAD, LENGTH)
-            text = text[: last_space if last_space > 0 else LENGTH] + " …"
-        if is_cut_before or block_number:
-            text = "… " + text
-        return Snippet(text, self._highlights(text.encode()))
+            text = text[: last_space if last_space > 0 else LENGTH]
+        lead = "… " if is_cut_before or block_number else ""
+        highlights = [(len(lead) + start, len(lead) + end) for start, end in self._highlights(text)]
+        return Snippet(lead + text + (" …" if is_cut_after else ""), highlights)
 
-    def _highlights(self, text: bytes) -> list[tuple[int, int]]:
+    def _highlights(self, text: str) -> list[tuple[int, int]]:
+        encoded = text.encode()
         spans: list[tuple[int, int]] = []
-        for occurrence in self._occurrences(text):
-            start, end = (
-                len(text[:offset].decode())
-                for offset in original_span(text, occurrence.start, occurrence.end)
-            )
+        for start, end, _ in self._occurrences(encoded, None):
+            if len(encoded) > len(text):
+                start = len(encoded[: original_offset(encoded, start)].decode())
+                end = len(encoded[: original_offset(encoded, end, is_end=True)].decode())
             if spans and start < spans[-1][1]:
                 start, earlier_end = spans.pop()
                 end = max(end, earlier_end)

@@ -24,7 +24,7 @@ Arguments = ParamSpec("Arguments")
 
 _SOCKET_BUFFER = 4 << 20
 # Xapian frees and allocates millions of small blocks: these settings index a fifth faster.
-_MALLOC_TUNABLES = "glibc.malloc.tcache_count=65000:glibc.malloc.top_pad=16777216"
+_MALLOC_TUNABLES = "glibc.malloc.top_pad=16777216:glibc.malloc.hugetlb=1"
 
 
 class WorkerDied(Unavailable):

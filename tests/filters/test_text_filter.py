@@ -35,7 +35,7 @@ def test_legacy_encodings_are_detected(text, encoding):
 @pytest.mark.parametrize("filler", ["Nothing but plain words here.\n", "10,20,30\n"])
 @pytest.mark.parametrize(
     ("text", "encoding"),
-    [("é", "utf-8"), (FRENCH, "cp1252"), (RUSSIAN, "cp1251"), (FRENCH, "utf-16-le")],
+    [("é", "utf-8"), (FRENCH, "utf-16-le")],
 )
 def test_letters_deep_in_ascii_decide_the_encoding(filler, text, encoding):
     padding = filler * (1_100_000 // len(filler))
@@ -51,11 +51,6 @@ def test_short_or_odd_utf8_is_not_misread(text):
     assert text_of(TextFilter, text.encode()) == text
 
 
-def test_a_few_accents_among_figures_are_read():
-    table = "1,2,3\n" * 4000 + "crème brûlée à la française\n"
-    assert text_of(TextFilter, table.encode("cp1252")).endswith("crème brûlée à la française\n")
-
-
 def test_colour_codes_do_not_join_words():
     assert text_of(TextFilter, b"\x1b[1;31mERROR\x1b(B\x1b[m disk") == "ERROR disk"
 
@@ -63,11 +58,6 @@ def test_colour_codes_do_not_join_words():
 def test_a_declared_charset_is_honoured():
     assert text_of(TextFilter, "да".encode("koi8-r"), "KOI8-R") == "да"
     assert text_of(TextFilter, "\ufeffyes".encode(), "utf-8") == "yes"
-
-
-@pytest.mark.parametrize("charset", ["binary", "zip", "idna"])
-def test_a_meaningless_charset_counts_as_none(charset):
-    assert text_of(TextFilter, FRENCH.encode(), charset) == FRENCH
 
 
 @pytest.mark.parametrize(

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, BinaryIO
 
 from notifyidx.model import Chunk, Filter, Format, Property, Text
-from notifyidx_handlers.filters.charsets import decode, encoding_of
+from notifyidx_handlers.filters.charsets import decode
 from notifyidx_handlers.filters.html_source import pieces, with_word_breaks, without_xml_syntax
 
 if TYPE_CHECKING:
@@ -31,11 +31,7 @@ class HtmlFilter(Filter):
     def extract(self, content: BinaryIO, charset: str | None) -> Iterator[Chunk]:
         from selectolax.lexbor import LexborDocumentOptions, LexborHTMLParser
 
-        source = content.read()
-        encoding = encoding_of(source, charset)
-        if encoding != "utf-8" or charset:
-            source = decode(source, encoding).encode(errors="replace")
-
+        source = decode(content.read(), charset).encode(errors="replace")
         texts = []
         has_title = False
         for piece in pieces(with_word_breaks(without_xml_syntax(source))):

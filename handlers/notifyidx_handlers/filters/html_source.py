@@ -73,9 +73,15 @@ def with_word_breaks(source: bytes) -> bytes:
 
 def pieces(source: bytes) -> Iterator[bytes]:
     """Cut a page between tags into documents whose texts, joined, are the page's text."""
-    if source.count(b"<") <= TAGS_PER_PIECE:
+    # A page that closes most of its tags is shallow, and one built to cheat meets the time limit.
+    if len(source) < 3 * TAGS_PER_PIECE or _is_mostly_closed(source):
         yield source
         return
     for piece in _PIECE.finditer(source):
         # A parser drops the white space that comes before the body.
         yield b"<body>" + piece[1] if piece.start() else piece[1]
+
+
+def _is_mostly_closed(source: bytes) -> bool:
+    tags = source.count(b"<")
+    return tags <= TAGS_PER_PIECE or tags - 2 * source.count(b"</") <= TAGS_PER_PIECE

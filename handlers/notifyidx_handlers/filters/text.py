@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterator
 from typing import BinaryIO
 
-from notifyidx.model import Chunk, Filter, Format, Text
-from notifyidx_handlers.filters.charsets import decode, encoding_of
+from notifyidx.model import Chunk, Filter, FilterError, Format, Text
+from notifyidx_handlers.filters.charsets import decode
 
 _WIDE_BYTE_ORDER_MARK = rb"\xff\xfe|\xfe\xff|\x00\x00\xfe\xff"
 # Binary formats give themselves away early, so the first kilobyte decides.
@@ -13,6 +13,7 @@ _TEXT_BYTE = rb"[\a-\r\x1a\x1b -~\x80-\xff]"
 _NO_ODD_CONTROLS = _TEXT_BYTE + rb"{1,1024}+(?:\Z|(?<=.{1024}))"
 
 # Left in, the `31m` of a colour code would become part of the next word.
+_BINARY_SPAN = 1024
 _COLOUR_CODE = re.compile(r"\x1b(?:\[[0-9;]*+[mK]|\(B)")
 
 
@@ -59,8 +60,10 @@ class TextFilter(Filter):
     )
 
     def extract(self, content: BinaryIO, charset: str | None) -> Iterator[Chunk]:
-        data = content.read()
-        text = decode(data, encoding_of(data, charset))
+        text = decode(content.read(), charset)
+        # Further on, NULs may be only what a crash left in a log.
+        if "\0" in text[:_BINARY_SPAN]:
+            raise FilterError("not text: it holds binary data")
         if "\r" in text:
             text = text.replace("\r\n", "\n").replace("\r", "\n")
         if "\x1b" in text:
