@@ -97,7 +97,8 @@ class Sources:
     def define(self, source: StoredSource) -> None:
         self._sql(
             "INSERT INTO sources (url, settings, origin, state) VALUES (?, ?, ?, ?)"
-            " ON CONFLICT (url) DO UPDATE SET settings = excluded.settings, origin = excluded.origin",
+            " ON CONFLICT (url)"
+            " DO UPDATE SET settings = excluded.settings, origin = excluded.origin",
             (
                 source.settings.url,
                 msgspec.json.encode(source.settings),

@@ -1,7 +1,11 @@
 import random
 
 import pytest
+
 from extraction import chunks_of, properties_of, words_of
+from notifyidx.model import FilterError, Text
+from notifyidx_handlers.filters import office_package
+from notifyidx_handlers.filters.docx import DocxFilter
 from sample_documents import (
     NAMESPACES,
     OFFICE_RELATIONSHIPS,
@@ -11,10 +15,6 @@ from sample_documents import (
     run,
     zipped,
 )
-
-from notifyidx.model import FilterError, Text
-from notifyidx_handlers.filters import office_package
-from notifyidx_handlers.filters.docx import DocxFilter
 
 OLE_HEADER = b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1".ljust(512, b"\0")
 

@@ -4,13 +4,13 @@ import sys
 import zipfile
 
 import pytest
-from sample_documents import docx, docx_parts, pdf, zipped
 
 from notifyidx.model import HEAD_SIZE
 from notifyidx_handlers.filters.docx import DocxFilter
 from notifyidx_handlers.filters.html import HtmlFilter
 from notifyidx_handlers.filters.pdf import PdfFilter
 from notifyidx_handlers.filters.text import TextFilter
+from sample_documents import docx, docx_parts, pdf, zipped
 
 FILTERS = (DocxFilter, HtmlFilter, PdfFilter, TextFilter)
 FORMATS = [known for filter_class in FILTERS for known in filter_class.formats]

@@ -1,6 +1,6 @@
 import pytest
-from extraction import properties_of, words_of
 
+from extraction import properties_of, words_of
 from notifyidx_handlers.filters import html_source
 from notifyidx_handlers.filters.html import HtmlFilter
 

@@ -1,9 +1,9 @@
 import pytest
-from extraction import chunks_of, properties_of, words_of
-from sample_documents import pdf
 
+from extraction import chunks_of, properties_of, words_of
 from notifyidx.model import FilterError, Text
 from notifyidx_handlers.filters.pdf import PdfFilter
+from sample_documents import pdf
 
 WIDGET = "/Type /Annot /Subtype /Widget /Rect [0 0 90 20]"
 

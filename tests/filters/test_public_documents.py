@@ -5,8 +5,8 @@ import unicodedata
 from pathlib import Path
 
 import pytest
-from extraction import chunks_of
 
+from extraction import chunks_of
 from notifyidx.model import FilterError, Property
 from notifyidx_handlers.filters.docx import DocxFilter
 from notifyidx_handlers.filters.html import HtmlFilter

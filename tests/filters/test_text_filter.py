@@ -1,8 +1,8 @@
 import random
 
 import pytest
-from extraction import text_of
 
+from extraction import text_of
 from notifyidx.model import FilterError
 from notifyidx_handlers.filters.text import TextFilter
 
