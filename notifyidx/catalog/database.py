@@ -8,7 +8,10 @@ from pathlib import Path
 
 from notifyidx.model.errors import StorageError
 
-FORMAT_VERSION = 1
+MIGRATIONS = sorted(Path(__file__).with_name("migrations").glob("*.sql"))
+"""Format N is what the first N make of an empty file. A released one is never edited."""
+
+_APPLICATION_ID = int.from_bytes(b"nidx")
 
 Connection = sqlite3.Connection
 DatabaseError = sqlite3.DatabaseError
@@ -29,30 +32,51 @@ def storage_errors(path: Path) -> Iterator[None]:
         raise StorageError(f"{path}: {error}") from error
 
 
+def format_of(connection: Connection, path: Path) -> int:
+    """Return the format version, or refuse a file that this version cannot use."""
+    version: int = connection.execute("PRAGMA user_version").fetchone()[0]
+    (application,) = connection.execute("PRAGMA application_id").fetchone()
+    if (
+        application != _APPLICATION_ID
+        and connection.execute("SELECT 1 FROM sqlite_master").fetchone()
+    ):
+        raise StorageError(f"{path} is not a notifyidx catalog")
+    if version > len(MIGRATIONS):
+        raise StorageError(
+            f"{path} has format {version}, from a newer notifyidx; "
+            f"this one reads up to format {len(MIGRATIONS)}"
+        )
+    return version
+
+
 def connect(path: Path, *, writable: bool) -> Connection:
     with storage_errors(path):
         connection = sqlite3.connect(
             f"{path.as_uri()}?mode={'rwc' if writable else 'rw'}", uri=True
         )
-        (version,) = connection.execute("PRAGMA user_version").fetchone()
-        if version > FORMAT_VERSION:
-            raise StorageError(
-                f"{path} has format {version}, from a newer notifyidx; "
-                f"this one reads up to format {FORMAT_VERSION}"
-            )
-        if not writable:
-            connection.execute("PRAGMA query_only = ON")
-        elif version == 0:
-            _create(connection)
+        version = format_of(connection, path)
         # A crash loses nothing. A power cut loses the last commits, which a crawl finds again.
         connection.execute("PRAGMA synchronous = NORMAL")
         connection.execute("PRAGMA journal_size_limit = 33554432")
         connection.execute("PRAGMA temp_store = MEMORY")
+        connection.execute("PRAGMA secure_delete = ON")
+        if writable:
+            connection.execute("PRAGMA journal_mode = WAL")
+            _migrate(connection, version)
+        elif version < len(MIGRATIONS):
+            raise StorageError(
+                f"{path} has the older format {version}: `notifyidx serve` or `index` upgrades it"
+            )
+        else:
+            connection.execute("PRAGMA query_only = ON")
         return connection
 
 
-def _create(connection: Connection) -> None:
-    schema = Path(__file__).with_name("schema.sql").read_text()
-    connection.executescript(
-        f"PRAGMA journal_mode = WAL;BEGIN; {schema} PRAGMA user_version = {FORMAT_VERSION}; COMMIT;"
-    )
+def _migrate(connection: Connection, version: int) -> None:
+    """Each step is one transaction, so an interrupted upgrade resumes."""
+    for number, script in enumerate(MIGRATIONS[version:], start=version + 1):
+        marks = f"PRAGMA application_id = {_APPLICATION_ID}; PRAGMA user_version = {number};"
+        try:
+            connection.executescript(f"BEGIN; {script.read_text()}\n{marks} COMMIT;")
+        finally:
+            connection.rollback()

@@ -56,6 +56,7 @@ class Tally(NamedTuple):
 
 _SELECT = "SELECT * FROM documents WHERE"
 _VALUES = f"VALUES ({', '.join('?' * len(Document._fields))})"
+_UPDATE = "UPDATE documents SET " + ", ".join(f"{name} = ?" for name in Document._fields[3:])
 _DETACHED_FOLDERS = """WITH RECURSIVE detached (id) AS (
     SELECT id FROM folders WHERE expires IS NOT NULL
     UNION ALL SELECT folders.id FROM folders JOIN detached ON parent = detached.id)"""
@@ -95,7 +96,24 @@ class Documents:
             )
 
     def newest_id(self) -> int:
-        return int(self._sql("SELECT ifnull(max(id), 0) FROM documents").fetchone()[0])
+        row = self._sql("SELECT seq FROM sqlite_sequence WHERE name = 'documents'").fetchone()
+        return int(row[0]) if row else 0
+
+    def count(self) -> int:
+        """Count all that are not retired, in detached folders too."""
+        return int(self._sql("SELECT count(*) FROM documents WHERE retired IS NULL").fetchone()[0])
+
+    def cells(self) -> Iterable[tuple[int, int]]:
+        return self._sql("SELECT id, cell FROM documents WHERE retired IS NULL")
+
+    def count_copies(self, contents: Iterable[int]) -> int:
+        query = f"SELECT count(*) FROM documents WHERE content {IN_LIST}"
+        return int(self._sql(query, id_list(contents)).fetchone()[0])
+
+    def doubt_failures(self) -> None:
+        """Have the next crawl filter again whatever a filter has failed on."""
+        self._sql("UPDATE contents SET digest = randomblob(16) WHERE failure IS NOT NULL")
+        self._sql("UPDATE documents SET version = NULL WHERE outcome = ?", (Outcome.FAILED,))
 
     def tallies(self) -> dict[int, Tally]:
         """Count each source's documents."""
@@ -139,7 +157,7 @@ class Documents:
 
     def update(self, document: Document, old: Document) -> None:
         if document != old:
-            self._sql(f"REPLACE INTO documents {_VALUES}", document)
+            self._sql(f"{_UPDATE} WHERE id = ? AND retired IS NULL", (*document[3:], old.id))
         if document.cell != old.cell:
             self._journal.touch(old.id)
 
@@ -157,13 +175,13 @@ class Documents:
     def _mark_retired(self, document: Document) -> None:
         self._sql("UPDATE documents SET retired = ? WHERE id = ?", (time.time(), document.id))
 
-    def expire_in(self, folder: int, limit: int) -> int:
-        """Retire some of a folder's documents, to be purged at once. Return how many."""
-        documents = list(self._select("folder = ? AND retired IS NOT 0 LIMIT ?", folder, limit))
-        for document in documents:
-            self._sql("UPDATE documents SET retired = 0 WHERE id = ?", (document.id,))
-            self._journal.touch(document.id)
-        return len(documents)
+    def unexpired_in(self, folder: int, limit: int) -> list[Document]:
+        return list(self._select("folder = ? AND retired IS NOT 0 LIMIT ?", folder, limit))
+
+    def expire(self, document: Document) -> None:
+        """Retire a document with no time of grace."""
+        self._sql("UPDATE documents SET retired = 0 WHERE id = ?", (document.id,))
+        self._journal.touch(document.id)
 
     def oldest_retirement(self) -> float | None:
         row = self._sql("SELECT min(retired) FROM documents WHERE retired IS NOT NULL").fetchone()

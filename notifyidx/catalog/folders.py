@@ -11,7 +11,7 @@ from notifyidx.model.urls import bytes_name, name_bytes
 
 LOG_LENGTH = 10_000
 
-_COLUMNS = "id, source, parent, name, descriptor, key, problem, opened_after, expires"
+_COLUMNS = "id, source, parent, name, descriptor, key, problem, opened_after, expires, is_offline"
 
 
 class Folder:
@@ -20,6 +20,7 @@ class Folder:
         "descriptor_id",
         "expires",
         "id",
+        "is_offline",
         "key",
         "name",
         "opened_after",
@@ -41,7 +42,10 @@ class Folder:
         self.opened_after = 0
         """The newest document's id when this folder was last opened to other readers."""
         self.expires: float | None = None
-        """Set on the top of a detached subtree, which is kept until then in case it turns up."""
+        """Set on the top of a detached subtree, which is kept until then in case it turns up.
+        Its name is then its whole former path."""
+        self.is_offline = False
+        """Its volume is missing: what is in it cannot be checked, and is kept."""
 
     def lineage(self) -> list["Folder"]:
         """Return the folders from the top down to this one."""
@@ -95,9 +99,8 @@ class FolderTree:
         folder = self._folder(row[0])
         folder.source = row[1]
         folder.move(None if row[2] is None else self._folder(row[2]), bytes_name(row[3]))
-        folder.descriptor_id, folder.key, folder.problem, folder.opened_after, folder.expires = row[
-            4:
-        ]
+        folder.descriptor_id, folder.key, folder.problem = row[4:7]
+        folder.opened_after, folder.expires, folder.is_offline = row[7:]
 
     def _folder(self, id: int) -> Folder:
         if id not in self.by_id:
@@ -154,7 +157,7 @@ class FolderTree:
     def save(self, folder: Folder) -> None:
         self._sql(
             "UPDATE folders SET parent = ?, name = ?, descriptor = ?, key = ?, problem = ?,"
-            " opened_after = ?, expires = ? WHERE id = ?",
+            " opened_after = ?, expires = ?, is_offline = ? WHERE id = ?",
             (
                 folder.parent and folder.parent.id,
                 name_bytes(folder.name),
@@ -163,6 +166,7 @@ class FolderTree:
                 folder.problem,
                 folder.opened_after,
                 folder.expires,
+                folder.is_offline,
                 folder.id,
             ),
         )

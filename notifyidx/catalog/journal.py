@@ -1,7 +1,7 @@
 """What the index has yet to learn. An entry may be applied twice, so recovery is a replay."""
 
 from collections.abc import Iterable
-from enum import IntEnum
+from enum import Enum, IntEnum
 from typing import NamedTuple
 
 from notifyidx.catalog.database import IN_LIST, Connection, id_list
@@ -16,6 +16,14 @@ class Lane(IntEnum):
     SOON = 1
     """A live change that is too large for the writer: the next free builder takes it."""
     BULK = 2
+
+
+class Wanted(Enum):
+    """Kinds of entry to wait for."""
+
+    ALL = "WHERE"
+    LIVE = f"INDEXED BY journal_by_lane WHERE lane IN ({Lane.HOT:d}, {Lane.SOON:d}) AND"
+    REVOKING = "INDEXED BY journal_touches WHERE touched IS NOT NULL AND"
 
 
 class Entry(NamedTuple):
@@ -81,13 +89,16 @@ class Journal:
     def newest(self) -> int:
         return int(self._sql("SELECT ifnull(max(number), 0) FROM journal").fetchone()[0])
 
-    def has_entries(self, *, up_to: int, only_touches: bool = False) -> bool:
-        touches = (
-            "INDEXED BY journal_touches WHERE touched IS NOT NULL AND" if only_touches else "WHERE"
-        )
-        return bool(
-            self._sql(f"SELECT 1 FROM journal {touches} number <= ? LIMIT 1", (up_to,)).fetchone()
-        )
+    def has_entries(self, wanted: Wanted, *, up_to: int) -> bool:
+        query = f"SELECT 1 FROM journal {wanted.value} number <= ? LIMIT 1"
+        return bool(self._sql(query, (up_to,)).fetchone())
+
+    def is_longer_than(self, length: int, lane: Lane) -> bool:
+        query = "SELECT 1 FROM journal WHERE lane = ? LIMIT 1 OFFSET ?"
+        return bool(self._sql(query, (lane, length)).fetchone())
+
+    def documents(self) -> set[int]:
+        return {id for ids in self._sql("SELECT added, touched FROM journal") for id in ids}
 
     def length(self) -> int:
         return int(self._sql("SELECT count(*) FROM journal").fetchone()[0])

@@ -14,6 +14,9 @@ from notifyidx.catalog.folders import FolderTree
 from notifyidx.catalog.journal import Journal
 from notifyidx.catalog.sources import Sources
 
+INDEX_NOTE = "index"
+"""Names the one index that was built from this catalog."""
+
 
 class Catalog:
     """The gatherer is the only writer. Its changes are seen, together, when it commits."""
@@ -36,6 +39,9 @@ class Catalog:
         return self
 
     def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
         self._connection.close()
 
     def commit(self) -> None:
@@ -51,10 +57,27 @@ class Catalog:
             finally:
                 self._connection.rollback()
 
-    def make_durable(self) -> bool:
-        """Put every commit on the disk. Return False if a reader stood in the way."""
-        is_busy, logged, written = self._connection.execute("PRAGMA wal_checkpoint").fetchone()
-        return not is_busy and logged == written
+    def empty_log(self) -> bool:
+        """Put every commit on the disk, and erase the old pages that the write-ahead log holds.
+
+        Return False, without waiting, if a reader stands in the way.
+        """
+        self._connection.execute("PRAGMA busy_timeout = 0")
+        try:
+            return not self._connection.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]
+        finally:
+            self._connection.execute("PRAGMA busy_timeout = 5000")
+
+    def damage(self) -> str | None:
+        (verdict,) = self._connection.execute("PRAGMA quick_check(1)").fetchone()
+        return None if verdict == "ok" else " ".join(verdict.split())
+
+    def set_aside(self, *, until_after: float) -> list[tuple[int, str, float]]:
+        """Return (source, former path, expiry) for the detached folders that are kept so long."""
+        rows = self._connection.execute(
+            "SELECT source, name, expires FROM folders WHERE expires > ?", (until_after,)
+        )
+        return [(source, name.decode(errors="replace"), expires) for source, name, expires in rows]
 
     def has_troubled_folders(self) -> bool:
         """Answer without loading the tree."""

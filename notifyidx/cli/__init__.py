@@ -17,7 +17,7 @@ def main(argv: Sequence[str] | None = None) -> int:
             stream.reconfigure(errors="backslashreplace")
     arguments = parse_arguments(argv)
     try:
-        getattr(commands, arguments.command)(arguments)
+        status: int | None = getattr(commands, arguments.command)(arguments)
         sys.stdout.flush()
     except BrokenPipeError:
         # The reader has had enough, as `head` does.
@@ -28,4 +28,4 @@ def main(argv: Sequence[str] | None = None) -> int:
         return 2 if isinstance(error, UsageError) else 1
     except KeyboardInterrupt:
         return 128 + signal.SIGINT
-    return 0
+    return status or 0

@@ -100,13 +100,21 @@ def _parser() -> argparse.ArgumentParser:
 
     sync = command("sync", "wait until every change made so far is searchable")
     sync.add_argument(
-        "--full", action="store_true", help="first compare everything with the sources"
+        "--full",
+        action="store_true",
+        help="first read every file, to find changes that raised no event",
     )
     sync.add_argument("--timeout", type=_seconds, metavar="S", help="fail after this many seconds")
 
     status = command("status", "show sources, backlog and counters")
     status.add_argument(
         "--failures", action="store_true", help="list what failed or was skipped, and why"
+    )
+
+    status.add_argument(
+        "--check",
+        action="store_true",
+        help="for monitoring: exit 0 if all is well, 1 to warn, 2 if critical",
     )
 
     explain = command("explain", "say whether an item is indexed, and why a user finds it or not")
@@ -119,6 +127,32 @@ def _parser() -> argparse.ArgumentParser:
 
     forget = command("forget", "drop a source, and delete all that is stored about it")
     forget.add_argument("source", metavar="NAME_OR_FOLDER")
+
+    adopt = command("adopt", "take a source's new disk or folder for the old one")
+    adopt.add_argument("source", metavar="NAME_OR_FOLDER")
+    adopt.add_argument(
+        "folder", nargs="?", metavar="NEW_FOLDER", help="where it has been copied or moved to"
+    )
+
+    purge = command("purge", "erase a document or folder from everything that is stored, now")
+    purge.add_argument("item", metavar="URL_OR_PATH")
+
+    check = command("check", "compare sources, catalog and index, and exit 1 on a difference")
+    check.add_argument("--repair", action="store_true", help="put the differences right")
+
+    reindex = command("reindex", "rebuild the index from the catalog, without filtering again")
+    reindex.add_argument(
+        "--failures", action="store_true", help="instead, filter again what has failed"
+    )
+
+    command("backup", "copy the catalog, even while the service runs").add_argument(
+        "file", metavar="FILE"
+    )
+    command("restore", "replace the catalog by a backup, and rebuild the index").add_argument(
+        "file", metavar="FILE"
+    )
+    command("reload", "have the service read its configuration again")
+    command("doctor", "look for problems, and say what to do about them")
     return parser
 
 

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from notifyidx.cli.local import Local
 
 _PROGRESS_SECONDS = 0.25
+_HEALTH_CODES = {"ok": 0, "warning": 1, "critical": 2}
 
 
 def _service(arguments: Namespace) -> Callable[..., Any] | None:
@@ -75,7 +76,7 @@ def index(arguments: Namespace) -> None:
             service("POST", "/v1/sync", {})
             status = service("GET", "/v1/status", {})
         else:
-            status = _local(arguments).index(urls, None, show_progress)
+            status = _local(arguments).index(urls, show_progress=show_progress)
     _show(arguments, status, output.show_crawl_summary)
 
 
@@ -96,16 +97,23 @@ def sync(arguments: Namespace) -> None:
     if service := _service(arguments):
         service("POST", "/v1/sync", {"full": arguments.full, "timeout": arguments.timeout})
     else:
-        _local(arguments).index([], arguments.timeout, None)
+        _local(arguments).index([], full=arguments.full, timeout=arguments.timeout)
     _show(arguments, {"synced": True}, lambda _: None)
 
 
-def status(arguments: Namespace) -> None:
-    if service := _service(arguments):
-        report = service("GET", "/v1/status", {"failures": arguments.failures})
-    else:
-        report = _local(arguments).status(with_failures=arguments.failures)
-    _show(arguments, report, output.show_status)
+def status(arguments: Namespace) -> int:
+    try:
+        if service := _service(arguments):
+            report = service("GET", "/v1/status", {"failures": arguments.failures})
+        else:
+            report = _local(arguments).status(with_failures=arguments.failures)
+    except NotifyidxError as error:
+        if not arguments.check:
+            raise
+        output.say(f"CRITICAL: {error}")
+        return _HEALTH_CODES["critical"]
+    _show(arguments, report, output.show_health if arguments.check else output.show_status)
+    return _HEALTH_CODES[report["health"]] if arguments.check else 0
 
 
 def explain(arguments: Namespace) -> None:
@@ -130,5 +138,92 @@ def forget(arguments: Namespace) -> None:
     if service := _service(arguments):
         answer = service("POST", "/v1/forget", {"name": name, "url": url})
     else:
-        answer = {"forgotten": _local(arguments).forget(name, url)}
+        answer = {"forgotten": _local(arguments).operate(lambda each: each.forget(name, url))}
     _show(arguments, answer, lambda _: output.say(f"Forgot {answer['forgotten']}."))
+
+
+def adopt(arguments: Namespace) -> None:
+    name, url = arguments.source, _url(arguments.source)
+    folder = _folder_urls([arguments.folder])[0] if arguments.folder else None
+    if service := _service(arguments):
+        answer = service("POST", "/v1/adopt", {"name": name, "url": url, "folder": folder})
+    else:
+        answer = {"adopted": _local(arguments).operate(lambda each: each.adopt(name, url, folder))}
+    _show(arguments, answer, lambda _: output.say(f"Adopted {output.path_of(answer['adopted'])}."))
+
+
+def purge(arguments: Namespace) -> None:
+    url = _url(arguments.item)
+    if service := _service(arguments):
+        purged = service("POST", "/v1/purge", {"url": url})
+    else:
+        purged = _local(arguments).operate(lambda each: each.purge(url))
+    _show(arguments, purged, output.show_purge)
+
+
+def check(arguments: Namespace) -> None:
+    if service := _service(arguments):
+        report = service("POST", "/v1/check", {"repair": arguments.repair})
+    else:
+        report = _local(arguments).check(repair=arguments.repair)
+    _show(arguments, report, output.show_check)
+    if report["count"]:
+        advice = (
+            "they could not be repaired"
+            if arguments.repair
+            else "`notifyidx check --repair` puts them right"
+        )
+        raise NotifyidxError(f"differences: {report['count']:,}; {advice}")
+
+
+def reindex(arguments: Namespace) -> None:
+    if service := _service(arguments):
+        service("POST", "/v1/reindex", {"failures": arguments.failures})
+    elif arguments.failures:
+        _local(arguments).operate(lambda each: each.reindex(True))
+    else:
+        _local(arguments).rebuild()
+    _show(arguments, {"reindexed": True}, lambda _: output.say("Reindexed."))
+
+
+def _local_to_service(arguments: Namespace) -> Any:
+    """Have a command that reads the data folder itself use the running service's. Return its status."""
+    if (service := _service(arguments)) is None:
+        return None
+    report = service("GET", "/v1/status", {})
+    arguments.data, arguments.config = (
+        arguments.data or report["data"],
+        arguments.config or report["config"],
+    )
+    return report
+
+
+def backup(arguments: Namespace) -> None:
+    from notifyidx.cli.local import back_up
+
+    _local_to_service(arguments)
+    path = back_up(arguments.data, arguments.file)
+    _show(arguments, {"backup": path}, lambda _: output.say(f"Backed up to {path}."))
+
+
+def restore(arguments: Namespace) -> None:
+    if _service(arguments):
+        raise NotifyidxError("a service is running: stop it first")
+    report = _local(arguments).restore(arguments.file)
+    _show(arguments, report, output.show_crawl_summary)
+
+
+def reload(arguments: Namespace) -> None:
+    if (service := _service(arguments)) is None:
+        raise NotifyidxError("no service is running")
+    answer = service("POST", "/v1/reload", {})
+    waiting = "".join(f" {key} takes effect at the next start." for key in answer["need_a_restart"])
+    _show(arguments, answer, lambda _: output.say(f"Reloaded.{waiting}"))
+
+
+def doctor(arguments: Namespace) -> int:
+    from notifyidx.cli.local import diagnose
+
+    diagnoses = diagnose(arguments, lambda: _local_to_service(arguments))
+    _show(arguments, diagnoses, output.show_diagnoses)
+    return int(any(diagnosis["level"] == "error" for diagnosis in diagnoses))

@@ -1,15 +1,18 @@
 """Commands that work on the data folder itself. They return what the HTTP calls would."""
 
 import gc
-import logging
 import os
 import sys
 from argparse import Namespace
 from collections.abc import Awaitable, Callable, Iterator
-from typing import Any, TypeVar
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import msgspec
 
+from notifyidx.catalog import backups
+from notifyidx.catalog.database import DatabaseError
 from notifyidx.catalog.sources import merge_sources
 from notifyidx.catalog.store import Catalog
 from notifyidx.config.loading import load_config
@@ -17,13 +20,16 @@ from notifyidx.config.locations import DataFolder, default_config, default_data,
 from notifyidx.config.settings import Config
 from notifyidx.identity.accounts import own_credentials
 from notifyidx.identity.delegation import acting_identity
-from notifyidx.model.errors import Forbidden, NotifyidxError, UsageError
+from notifyidx.model.errors import ConfigError, Forbidden, NotifyidxError, StorageError, UsageError
 from notifyidx.model.urls import readable
-from notifyidx.service.ownership import CONFIG_NOTE, own_data
+from notifyidx.service.logs import start_logging
+from notifyidx.service.ownership import last_config, lock_data, own_data
+
+if TYPE_CHECKING:
+    from notifyidx.service.engine import Engine
+    from notifyidx.service.operations import Operations
 
 Result = TypeVar("Result")
-
-_PROGRESS_SECONDS = 0.25
 
 
 def _run(main: Callable[[], Awaitable[Result]]) -> Result:
@@ -31,14 +37,17 @@ def _run(main: Callable[[], Awaitable[Result]]) -> Result:
 
     from notifyidx.service.supervision import causes
 
-    logging.basicConfig(level=logging.INFO, format="%(message)s")
+    start_logging()
     # Accessors run in threads, and the event loop must not wait the usual 5 ms behind one.
     sys.setswitchinterval(0.001)
     gc.freeze()
     try:
         return anyio.run(main)
-    except BaseExceptionGroup as group:
-        raise next(causes(group)) from None
+    except (BaseExceptionGroup, DatabaseError) as group:
+        error = next(causes(group))
+        if isinstance(error, DatabaseError):
+            raise StorageError(f"the catalog cannot be used: {error}") from None
+        raise error from None
 
 
 class Local:
@@ -65,72 +74,75 @@ class Local:
                 "start with `notifyidx serve FOLDER` or `notifyidx index FOLDER`"
             )
         if self._config_path is None:
-            with Catalog(self._data.catalog) as catalog:
-                last_used = catalog.note(CONFIG_NOTE)
+            last_used = last_config(self._data)
             if last_used and os.path.exists(last_used):
-                self._config_path = os.fsdecode(last_used)
+                self._config_path = last_used
                 self._config = load_config(self._config_path)
+
+    def _own(self, main: Callable[["Engine"], Awaitable[Result]]) -> Result:
+        from notifyidx.service.engine import Engine
+
+        with own_data(self._data, self._config, self._config_path):
+            return _run(lambda: main(Engine(self._data, self._config, self._config_path)))
 
     def serve(self, folder_urls: list[str], socket_path: str | None, address: str | None) -> None:
         from notifyidx.server.serving import Service
 
-        with own_data(self._data, self._config, self._config_path):
-            _run(
-                lambda: Service(self._data, self._config, folder_urls).run(
-                    socket_path or default_socket(), address
-                )
+        self._own(
+            lambda engine: Service(engine).run(
+                folder_urls, socket_path or default_socket(), address
             )
+        )
 
     def index(
         self,
         folder_urls: list[str],
-        timeout: float | None,
-        show_progress: Callable[[Any], None] | None,
+        *,
+        full: bool = False,
+        timeout: float | None = None,
+        show_progress: Callable[[Any], None] | None = None,
     ) -> Any:
-        import anyio
-
-        from notifyidx.service.operations import Operations
-
-        async def report_progress(operations: Operations, show: Callable[[Any], None]) -> None:
-            while True:
-                await anyio.sleep(_PROGRESS_SECONDS)
-                show(msgspec.to_builtins(await operations.status(False)))
-
-        async def crawl() -> None:
-            operations = Operations(self._data, self._config)
-            async with (
-                operations.gathering(follow=False) as gatherer,
-                anyio.create_task_group() as tasks,
-            ):
-                await gatherer.configure(folder_urls)
-                if not gatherer.sources:
-                    raise UsageError(
-                        "there is nothing to index: name a folder, or configure a source"
-                    )
-                if show_progress is not None:
-                    tasks.start_soon(report_progress, operations, show_progress)
-                await operations.sync(False, timeout, None)
-                await gatherer.tidy()
-                tasks.cancel_scope.cancel()
+        from notifyidx.service.one_shot import crawl_once
 
         if not folder_urls and self._has_index():
             self._open_existing()
-        with own_data(self._data, self._config, self._config_path):
-            _run(crawl)
-            return self.status(with_failures=False)
+        report = show_progress and (lambda status: show_progress(msgspec.to_builtins(status)))
+        self._own(
+            lambda engine: crawl_once(engine, folder_urls, report, full=full, timeout=timeout)
+        )
+        return self.status(with_failures=False)
 
-    def forget(self, name: str, url: str) -> str:
-        from notifyidx.service.operations import Operations
-
-        async def forget() -> str:
-            operations = Operations(self._data, self._config)
-            async with operations.gathering(follow=False) as gatherer:
-                await gatherer.configure(around=[url])
-                return await operations.forget(name, url)
+    def operate(self, action: Callable[["Operations"], Awaitable[object]]) -> Any:
+        from notifyidx.service.one_shot import operate_once
 
         self._open_existing()
-        with own_data(self._data, self._config, self._config_path):
-            return _run(forget)
+        return msgspec.to_builtins(self._own(lambda engine: operate_once(engine, action)))
+
+    def check(self, *, repair: bool) -> Any:
+        from notifyidx.service.checking import check
+
+        self._open_existing()
+        return msgspec.to_builtins(self._own(lambda engine: check(engine, repair=repair)))
+
+    def rebuild(self) -> None:
+        from notifyidx.service.one_shot import rebuild_once
+
+        self._open_existing()
+        self._own(rebuild_once)
+
+    def restore(self, path: str) -> Any:
+        with lock_data(self._data):
+            backups.restore(Path(path), self._data.catalog)
+        self.rebuild()
+        return self.status(with_failures=False)
+
+    def examine(self) -> Iterator[Any]:
+        from notifyidx.service.doctor import Diagnosis, Level, examine
+
+        with suppress(NotifyidxError):
+            self._open_existing()
+        yield Diagnosis(Level.OK, "configuration", self._config_path or "none; the defaults apply")
+        yield from examine(self._data, self._config)
 
     def preview(self, folder_urls: list[str]) -> Iterator[Any]:
         from notifyidx.gather.preview import preview_crawl
@@ -171,7 +183,9 @@ class Local:
 
         self._open_existing()
         return msgspec.to_builtins(
-            report_status(self._data, self._config, None, with_failures=with_failures)
+            report_status(
+                self._data, self._config, self._config_path, None, with_failures=with_failures
+            )
         )
 
     def explain(self, url: str, options: Namespace) -> Any:
@@ -188,3 +202,34 @@ class Local:
         from notifyidx.gather.preview import extract_file
 
         return msgspec.to_builtins(_run(lambda: extract_file(path, self._config)))
+
+
+def back_up(data_path: str | None, target: str) -> str:
+    data = DataFolder(data_path or default_data())
+    if not data.catalog.exists():
+        raise NotifyidxError(f"there is no index in {data.path}")
+    return readable(str(backups.back_up(data.catalog, Path(target))))
+
+
+def diagnose(options: Namespace, ask_service: Callable[[], Any]) -> Any:
+    """`ask_service` returns its status, if one runs, and points the options at its files."""
+    from notifyidx.service.doctor import Diagnosis, Level, examine_service
+
+    try:
+        diagnoses = list(examine_service(ask_service()))
+    except NotifyidxError as error:
+        diagnoses = [
+            Diagnosis(Level.WARNING, "service", str(error), "Run this as root to see more.")
+        ]
+    try:
+        diagnoses += Local(options.data, options.config).examine()
+    except ConfigError as error:
+        diagnoses.append(
+            Diagnosis(
+                Level.ERROR,
+                "configuration",
+                readable(str(error)),
+                "Correct it, and run this again.",
+            )
+        )
+    return msgspec.to_builtins(diagnoses)

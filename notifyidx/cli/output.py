@@ -2,25 +2,19 @@
 
 import json
 import os
-import re
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from notifyidx.model.urls import local_path
+from notifyidx.model.urls import local_path, printable
 
-_CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 _BOLD, _DIM, _MARKED = "1", "2", "1;33"
-
-
-def _safe(text: str) -> str:
-    return _CONTROLS.sub(lambda control: ascii(control[0])[1:-1], text)
 
 
 def _styled(text: str, style: str) -> str:
     is_wanted = sys.stdout.isatty() and not os.environ.get("NO_COLOR")
-    return f"\x1b[{style}m{_safe(text)}\x1b[0m" if is_wanted else _safe(text)
+    return f"\x1b[{style}m{printable(text)}\x1b[0m" if is_wanted else printable(text)
 
 
 def _counted(count: int, noun: str) -> str:
@@ -36,11 +30,11 @@ def path_of(url: str) -> str:
 
 
 def say(text: str) -> None:
-    print(_safe(text))
+    print(printable(text))
 
 
 def complain(text: str) -> None:
-    print(f"notifyidx: {_safe(text)}", file=sys.stderr)
+    print(f"notifyidx: {printable(text)}", file=sys.stderr)
 
 
 def show_json(answer: Any) -> None:
@@ -72,10 +66,10 @@ def show_results(results: Any, offset: int) -> None:
 def _marked_pieces(snippet: str, highlights: list[list[int]]) -> Iterator[str]:
     done = 0
     for start, end in highlights:
-        yield _safe(snippet[done:start])
+        yield printable(snippet[done:start])
         yield _styled(snippet[start:end], _MARKED)
         done = end
-    yield _safe(snippet[done:])
+    yield printable(snippet[done:])
 
 
 def show_status(status: Any) -> None:
@@ -85,6 +79,8 @@ def show_status(status: Any) -> None:
     filterings = _counted(status["counters"]["filter_runs"], "filter run")
     period = "Since the start" if status["running"] else "No service is running. In the last run"
     say(f"{period}: {looks}, {filterings}")
+    for note in status["notes"]:
+        say(note)
     for source in status["sources"]:
         print(f"\n{_styled(source['name'], _BOLD)}  {_styled(path_of(source['url']), _DIM)}")
         say(f"  {source['state']}, {_counted(source['documents'], 'document')}")
@@ -97,6 +93,49 @@ def show_status(status: Any) -> None:
         print()
         for failure in status["failures"]:
             say(f"{failure['outcome']:<10} {_place(failure)}: {failure['cause']}")
+
+
+def show_health(status: Any) -> None:
+    """One line, as monitoring systems want it."""
+    problems = [] if status["running"] else ["no service is running"]
+    for source in status["sources"] if status["running"] else ():
+        if source["state"] in ("offline", "degraded"):
+            problems.append(" ".join([f"{source['name']} is {source['state']}.", *source["notes"]]))
+    lag = max((source["lag_seconds"] for source in status["sources"]), default=0)
+    figures = (
+        f"{_counted(status['documents'], 'document')}, {status['pending']:,} pending, lag {lag:g} s"
+    )
+    say(f"{status['health'].upper()}: {'; '.join([*problems, *status['notes'], figures])}")
+
+
+def show_check(report: Any) -> None:
+    for difference in report["differences"]:
+        say(f"{_place(difference)}: {difference['problem']}".removeprefix(": "))
+    if report["repaired"]:
+        say(f"Repaired {_counted(report['repaired'], 'difference')}.")
+    if not report["count"]:
+        say("Sources, catalog and index agree.")
+
+
+def show_purge(purged: Any) -> None:
+    say(
+        f"Erased {_counted(purged['documents'], 'indexed document')}, and all that had been deleted."
+    )
+    if purged["documents"]:
+        say(
+            "What is still in the source comes back with the next crawl, unless a rule excludes it."
+        )
+    if purged["copies"]:
+        say(
+            f"The text is still stored for {_counted(purged['copies'], 'other file')} with the same bytes."
+        )
+
+
+def show_diagnoses(diagnoses: Any) -> None:
+    for diagnosis in diagnoses:
+        say(f"{diagnosis['level']:<8}{diagnosis['subject']}: {diagnosis['finding']}")
+        if diagnosis["advice"]:
+            say(f"{'':<8}{diagnosis['advice']}")
 
 
 def show_crawl_summary(status: Any) -> None:

@@ -12,6 +12,7 @@ from typing import Any, TypeVar
 import msgspec
 from pathspec import GitIgnoreSpec
 
+from notifyidx.config.schedules import Schedule
 from notifyidx.config.settings import NO_FILTER, Config, Source
 from notifyidx.model import plugins
 from notifyidx.model.errors import ConfigError, UsageError
@@ -70,6 +71,8 @@ def _parse_source(table: dict[str, Any], earlier: list[Source]) -> Source:
     fields = {key: value for key, value in table.items() if key in own_keys}
     if isinstance(fields.get("max_size"), str):
         fields["max_size"] = _parse_size(fields["max_size"])
+    if "schedule" in fields:
+        fields["schedule"] = _schedule_tables(fields["schedule"])
     _convert(options, handler.options_type)
     source = _convert(fields | {"url": url, "options": options}, Source)
     source = msgspec.structs.replace(
@@ -82,6 +85,19 @@ def _parse_source(table: dict[str, Any], earlier: list[Source]) -> Source:
     return source
 
 
+def _schedule_tables(value: object) -> list[object]:
+    """One schedule needs no list, and an incremental one needs no table."""
+    tables: list[object] = []
+    for each in value if isinstance(value, list) else [value]:
+        if isinstance(each, str):
+            is_cron = len(each.split()) > 2 or each.startswith("@")
+            each = {"cron" if is_cron else "every": each}
+        if isinstance(each, dict):
+            _refuse_unknown("schedule key", each, Schedule.__struct_fields__)
+        tables.append(each)
+    return tables
+
+
 def _check_source(source: Source, earlier: list[Source]) -> None:
     if not _SOURCE_NAME.fullmatch(source.name):
         raise ConfigError("a name holds only letters, digits, spaces, dots and dashes")
@@ -92,6 +108,8 @@ def _check_source(source: Source, earlier: list[Source]) -> None:
         GitIgnoreSpec.from_lines(source.include + source.exclude)
     except (ValueError, re.error) as error:
         raise ConfigError(f"a pattern is wrong: {error}") from error
+    for schedule in source.schedule:
+        schedule.seconds_until_next()
     if not source.open().has_descriptors and source.readers is None:
         raise ConfigError(
             'nothing says who may read its items: add readers, such as readers = ["group:staff"]'

@@ -43,11 +43,19 @@ class DataFolder:
         self.lock = self.path / "lock"
         self.socket_link = self.path / "socket"
         """A symbolic link to the public socket of the service that uses this folder."""
+        self.config_link = self.path / "last-configuration"
+        """A symbolic link to the file that commands follow when they are given none."""
+        self.gathering = self.path / "gathering"
+        """Exists while a gatherer runs. Deleting a file is a signal that a full disk allows."""
         self.control_socket = self.path / "control.sock"
         self.checker_socket = self.path / "checker.sock"
 
     def __bytes__(self) -> bytes:
         return bytes(self.path)
+
+    def free_space(self) -> int:
+        status = os.statvfs(self.path)
+        return (status.f_bavail if os.geteuid() else status.f_bfree) * status.f_frsize
 
     def create(self) -> None:
         """Make the folder private to this account: it holds every document's text."""

@@ -1,10 +1,11 @@
 """What can be configured. Each field is a key of the configuration file."""
 
 import os
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct, convert
 
+from notifyidx.config.schedules import Schedule
 from notifyidx.model import plugins
 from notifyidx.model.protocols import ProtocolHandler
 from notifyidx.model.security import ROOT, AccessEntry, AccessList, Descriptor
@@ -24,7 +25,9 @@ class Source(Struct, frozen=True, kw_only=True):
     exclude_types: tuple[str, ...] = ()
     max_size: Annotated[int, Meta(ge=0)] = 4 << 30
     readers: tuple[str, ...] | None = None
-    poll_interval: Annotated[float, Meta(gt=0)] = 60
+    poll_interval: Annotated[float, Meta(gt=0)] | None = None
+    schedule: tuple[Schedule, ...] = (Schedule(every="6h"),)
+    offline: Literal["hide", "last-known"] = "hide"
     options: dict[str, Any] = {}
     """The keys that belong to the protocol handler."""
 
@@ -53,4 +56,5 @@ class Config(Struct, frozen=True, kw_only=True):
     nice: Annotated[int, Meta(ge=0, le=19)] = 0
     disk_priority: str = "normal"
     filter_timeout: Annotated[float, Meta(gt=0)] = 300
+    anonymous_metrics: bool = False
     search_timeout: Annotated[float, Meta(gt=0)] = 20

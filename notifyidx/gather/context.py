@@ -2,8 +2,6 @@
 
 from dataclasses import dataclass, field
 
-import msgspec
-
 from notifyidx.catalog.store import Catalog
 from notifyidx.config.locations import DataFolder
 from notifyidx.gather.backlog import Backlog
@@ -11,14 +9,7 @@ from notifyidx.gather.daemon import FilterDaemon
 from notifyidx.gather.indexer import Indexer
 from notifyidx.gather.routing import Router
 from notifyidx.gather.tickets import Signal
-
-
-class Counters(msgspec.Struct):
-    """Since the service started."""
-
-    accessor_runs: int = 0
-    """Files and folders looked at."""
-    filter_runs: int = 0
+from notifyidx.gather.totals import Totals
 
 
 @dataclass
@@ -28,7 +19,7 @@ class Context:
     router: Router
     daemon: FilterDaemon
     indexer: Indexer
-    counters: Counters
+    totals: Totals
     backlogs: dict[int, Backlog] = field(default_factory=dict)
     """By source."""
     being_filtered: set[bytes] = field(default_factory=set)

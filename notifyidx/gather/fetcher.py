@@ -6,12 +6,12 @@ from anyio import to_thread
 from notifyidx.catalog.contents import Content
 from notifyidx.catalog.documents import Document, Outcome
 from notifyidx.catalog.journal import Lane
-from notifyidx.gather.backlog import Place, Task
 from notifyidx.gather.daemon import filter_reference
 from notifyidx.gather.extraction import Job
 from notifyidx.gather.looking import Failed, Gone, Postponed, Read, Reading, Seen, Stranded, Target
 from notifyidx.gather.plan import Plan
 from notifyidx.gather.routing import Route
+from notifyidx.gather.tasks import Place, Task
 from notifyidx.model.protocols import Facts, Kind
 from notifyidx.model.security import NOBODY
 from notifyidx.model.urls import name_bytes
@@ -19,6 +19,8 @@ from notifyidx.workers.wire import OpenFile
 
 HOT_TEXT_SIZE = 256 << 10
 """More text than this in one live batch goes to a builder, so that revocations need not wait."""
+HOT_LENGTH = 200
+"""So do live changes while the writer has this many waiting."""
 
 _READS_PER_BATCH = 128
 
@@ -56,7 +58,7 @@ class Fetcher:
             folder, name = task.place
             if (site := sites[folder]) is None:
                 self._plan.shape.doubt(folder)
-                self._backlog.finish_reads([task])
+                self._backlog.finish_read(task)
             elif (
                 task.is_live or self._plan.rules.depend_on_place(site.path)
             ) and self._plan.rules.reason_to_leave((*site.path, name), Kind.DOCUMENT):
@@ -69,7 +71,7 @@ class Fetcher:
         readings = await to_thread.run_sync(
             lambda: self._plan.looker.read(targets, is_live=self._is_live), abandon_on_cancel=True
         )
-        self._context.counters.accessor_runs += len(readings)
+        self._context.totals.counters.accessor_runs += len(readings)
         self._backlog.put_back(tasks[len(readings) :], is_live=self._is_live)
         self._batch_length = min(2 * len(readings) + 8, _READS_PER_BATCH)
         return list(zip(tasks, readings, strict=False))
@@ -79,7 +81,7 @@ class Fetcher:
         folder, name = task.place
         if name in folder.children or self._plan.document_at(task.place):
             self._backlog.look(task.place, task.ticket)
-        self._backlog.finish_reads([task])
+        self._backlog.finish_read(task)
 
     async def _finish_batch(self, batch: list[tuple[Task, Reading]]) -> None:
         reads = [reading for _, reading in batch if isinstance(reading, Read)]
@@ -91,6 +93,7 @@ class Fetcher:
                 if read.spool is not None:
                     read.spool.close()
         is_small = sum(content.text_size for content in contents.values()) <= HOT_TEXT_SIZE
+        is_small = is_small and not self._catalog.journal.is_longer_than(HOT_LENGTH, Lane.HOT)
         for task, reading in batch:
             lane = Lane.BULK if not task.is_live else Lane.HOT if is_small else Lane.SOON
             content = (
@@ -119,7 +122,9 @@ class Fetcher:
         finally:
             context.being_filtered -= new.keys()
             context.committed.fire()
-        context.counters.filter_runs += len(new)
+        context.totals.counters.filter_runs += len(new)
+        context.totals.filtered_bytes += sum(read.facts.size for read in new.values())
+        context.totals.filter_failures += sum(bool(each.failure) for each in extracts.values())
         contents = {
             digest: self._catalog.contents.add(digest, extract)
             for digest, extract in extracts.items()
@@ -155,33 +160,37 @@ class Fetcher:
             is_stored, again = True, reading.is_unsettled
         if content is not None and isinstance(reading, Read) and not is_stored:
             self._catalog.documents.keep_content(self._document(task.place, reading, content))
-        backlog.finish_reads([task], again=again)
+        backlog.finish_read(task, again=again)
 
     def _store(self, task: Task, read: Read, content: Content | None, lane: Lane) -> None:
         cell = self._catalog.cells.id_of(task.place.folder.id, read.descriptor)
         document = self._document(task.place, read, content)._replace(cell=cell)
         old = self._plan.document_at(task.place)
         self._put(task.place, document, old, lane, content.text_size if content else 0)
-        if old is None or (old.content, old.cell, old.version) != (
-            document.content,
-            cell,
-            document.version,
-        ):
-            self._plan.look_at_links(read.facts, task.place, task.ticket)
+        if task.is_live and content is not None:
+            self._plan.note_live_read(task.place, read.facts.size)
+        if old is not None and old.key != document.key:
+            self._plan.look_at_links(old.key, None, task.place, task.ticket)
+        state = document.content, document.cell, document.version
+        if read.facts.is_linked and (old is None or (old.content, old.cell, old.version) != state):
+            self._plan.look_at_links(document.key, read.facts.revision, task.place, task.ticket)
 
     def _store_failure(self, place: Place, failure: Failed, lane: Lane) -> None:
-        """Those who may read it find it by name. Its old text cannot be vouched for, and goes."""
-        media_type = self._context.router.type_by_name(place.name)
-        descriptor = NOBODY if failure.descriptor is None else failure.descriptor
-        read = Read(
-            failure.facts or Facts(Kind.DOCUMENT), descriptor, Route(None, media_type, None, "")
-        )
-        document = self._document(place, read, None)._replace(
-            cell=self._catalog.cells.id_of(place.folder.id, descriptor),
-            outcome=Outcome.UNREADABLE,
-            cause=failure.cause,
-        )
-        self._put(place, document, self._plan.document_at(place), lane, 0)
+        self._plan.note_failure(place, failure)
+        old = self._plan.document_at(place)
+        if old is not None and old.content is not None and failure.may_pass:
+            # Its text cannot be vouched for now, but may well be wanted again.
+            document, descriptor = old, NOBODY
+        else:
+            # Those who may read it find it by name.
+            descriptor = NOBODY if failure.descriptor is None else failure.descriptor
+            route = Route(None, self._context.router.type_by_name(place.name), None, "")
+            document = self._document(
+                place, Read(failure.facts or Facts(Kind.DOCUMENT), descriptor, route), None
+            )
+        cell = self._catalog.cells.id_of(place.folder.id, descriptor)
+        document = document._replace(cell=cell, outcome=Outcome.UNREADABLE, cause=failure.cause)
+        self._put(place, document, old, Lane.BULK if document.content else lane, 0)
 
     def _put(
         self, place: Place, document: Document, old: Document | None, lane: Lane, text_size: int
@@ -193,6 +202,7 @@ class Fetcher:
     def _document(self, place: Place, read: Read, content: Content | None) -> Document:
         facts, route = read.facts, read.route
         cause = content.failure if content else read.skipped
+        outcome = Outcome.FAILED if cause else Outcome.FILTERED
         return Document(
             id=0,
             folder=place.folder.id,
@@ -207,11 +217,7 @@ class Fetcher:
             media_type=route.media_type,
             filter=route.filter,
             policy=self._plan.policy(place.name, facts.size, route.media_type, route.filter),
-            outcome=Outcome.SKIPPED
-            if content is None
-            else Outcome.FAILED
-            if cause
-            else Outcome.FILTERED,
+            outcome=outcome if content else Outcome.SKIPPED,
             cause=cause,
         )
 

@@ -2,118 +2,155 @@
 
 import time
 from collections.abc import AsyncIterator, Sequence
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 
 import anyio
 from anyio.abc import TaskGroup
 
 from notifyidx.catalog.folders import Folder
-from notifyidx.catalog.sources import Origin, StoredSource, merge_sources
+from notifyidx.catalog.sources import StoredSource, merge_sources
 from notifyidx.catalog.store import Catalog
 from notifyidx.config.locations import DataFolder
 from notifyidx.config.settings import Config
-from notifyidx.gather.context import Context, Counters
+from notifyidx.gather.context import Context
 from notifyidx.gather.daemon import FilterDaemon
 from notifyidx.gather.indexer import Indexer
-from notifyidx.gather.janitor import GRACE_SECONDS, Janitor
+from notifyidx.gather.janitor import GRACE_SECONDS, OVERDUE_SECONDS, Janitor
 from notifyidx.gather.routing import Router
 from notifyidx.gather.rules import Rules, fences_of
 from notifyidx.gather.source import SourceGatherer
-from notifyidx.model.errors import UsageError
+from notifyidx.gather.totals import Totals
+from notifyidx.model.errors import IndexDamaged
+from notifyidx.model.protocols import ItemPath
 from notifyidx.model.urls import path_below
+from notifyidx.workers.pool import WorkerDied
 
 IDLE_SECONDS = 3
+DURABLE_AFTER_SECONDS = 30
 
 
 class Gatherer:
     def __init__(self, context: Context, config: Config, tasks: TaskGroup, *, follow: bool) -> None:
+        self.context = context
         self.catalog = context.catalog
+        self.config = config
         self.sources: dict[int, SourceGatherer] = {}
-        self._context = context
-        self._config = config
+        self.janitor = Janitor(context, self._is_catching_up, self._forget_folder)
         self._tasks = tasks
         self._follow = follow
-        self._janitor = Janitor(context, self._is_crawling, self._forget_folder)
         self._configuring = anyio.Lock()
         tasks.start_soon(context.indexer.run)
         if follow:
-            tasks.start_soon(self._janitor.run)
+            tasks.start_soon(self.janitor.run)
             tasks.start_soon(self._rest_when_idle)
 
-    async def configure(self, folder_urls: Sequence[str] = (), around: Sequence[str] = ()) -> None:
-        """Remember more folders, and start or stop sources until the configured ones run."""
+    def fail(self, error: Exception) -> None:
+        """End the gatherer with an error that was met outside its own tasks."""
+
+        async def raise_error() -> None:
+            raise error
+
+        self._tasks.start_soon(raise_error)
+
+    async def configure(self, folder_urls: Sequence[str] = ()) -> None:
+        """Remember more folders, and apply the configuration. A service starts every source."""
         async with self._configuring:
             for source in merge_sources(
-                self.catalog.sources.all(), self._config.source, folder_urls
+                self.catalog.sources.all(), self.config.source, folder_urls
             ):
                 self.catalog.sources.define(source)
-            active = {
-                source.id: source.settings
-                for source in self.catalog.sources.all()
-                if source.is_active
-            }
-            fences = {
-                id: fences_of(s, active.values(), self._context.data.path)
-                for id, s in active.items()
-            }
+            self.context.commit()
+            wanted = {source.id: (source.settings, fences) for source, fences in self._active()}
             for id, running in list(self.sources.items()):
-                if (running.source.settings, running.rules.fences) != (
-                    active.get(id),
-                    fences.get(id),
-                ):
-                    await self.sources.pop(id).stop()
-            for source in self.catalog.sources.all():
-                if (
-                    source.id in active
-                    and source.id not in self.sources
-                    and self._is_wanted(source, [*folder_urls, *around])
-                ):
-                    rules = Rules(source.settings, fences[source.id], self._context.router)
-                    self.sources[source.id] = SourceGatherer(
-                        self._context, source, rules, follow=self._follow
-                    )
-                    self._tasks.start_soon(self.sources[source.id].run)
-            self._context.commit()
+                if (running.plan.settings, running.plan.rules.fences) != wanted.get(id):
+                    await running.stop()
+                    del self.sources[id]
+            if self._follow:
+                self.start()
 
-    def _is_wanted(self, source: StoredSource, folder_urls: Sequence[str]) -> bool:
-        """One crawl of named folders leaves alone the sources that hold none of them."""
-        holds_one = any(path_below(source.settings.url, url) is not None for url in folder_urls)
-        return self._follow or not folder_urls or holds_one
+    def _active(self) -> list[tuple[StoredSource, dict[ItemPath, str]]]:
+        active = [source for source in self.catalog.sources.all() if source.is_active]
+        settings = [source.settings for source in active]
+        return [
+            (each, fences_of(each.settings, settings, self.context.data.path)) for each in active
+        ]
 
-    def crawl(self, folder_urls: Sequence[str] = ()) -> None:
-        """Crawl the sources with these URLs, or all."""
+    def start(self, around: Sequence[str] = ()) -> None:
+        """Start the sources that hold any of these URLs, or all. Each begins with a crawl."""
+        for source, fences in self._active():
+            holds_one = any(path_below(source.settings.url, url) is not None for url in around)
+            if source.id not in self.sources and (holds_one or not around):
+                rules = Rules(source.settings, fences, self.context.router)
+                running = SourceGatherer(self.context, source, rules, follow=self._follow)
+                self.sources[source.id] = running
+                self._tasks.start_soon(running.run)
+        self.context.commit()
+
+    async def crawl(self, folder_urls: Sequence[str] = (), *, full: bool = False) -> None:
+        """Begin a crawl of these folders, which are remembered, or of all sources."""
+        await self.configure(folder_urls)
+        self.start(around=folder_urls)
         for source in self.sources.values():
-            if not folder_urls or source.source.settings.url in folder_urls:
-                source.crawl()
-        self._context.commit()
+            if not folder_urls or source.plan.settings.url in folder_urls:
+                source.crawls.begin(full=full)
+                source.plan.commit()
+
+    async def sync(self, waiting: set[SourceGatherer] | None = None) -> None:
+        """Meanwhile, `waiting` holds the sources that are not yet in sync."""
+        waiting = set() if waiting is None else waiting
+
+        async def sync_source(source: SourceGatherer) -> None:
+            await source.sync()
+            waiting.discard(source)
+
+        await self.context.indexer.confirm_presence()
+        # A change through a hard link leads to work in another source, which a second pass covers.
+        passes = min(len(self.sources), 2)
+        while passes:
+            async with self._configuring:
+                sources = list(self.sources.values())
+            waiting.update(sources)
+            async with anyio.create_task_group() as syncs:
+                for source in sources:
+                    syncs.start_soon(sync_source, source)
+            passes -= not any(source.is_stopped for source in sources)
+        await self.context.indexer.caught_up()
 
     async def forget(self, source: StoredSource) -> None:
-        if source.origin is Origin.CONFIGURATION:
-            raise UsageError(
-                f"{source.settings.name!r} is in the configuration: take it out of there first"
-            )
         async with self._configuring:
-            if running := self.sources.pop(source.id, None):
+            if running := self.sources.get(source.id):
                 await running.stop()
+                del self.sources[source.id]
             self.catalog.sources.delete(source.id)
-            for folder in self.catalog.folders.by_id.values():
-                if folder.source == source.id and folder.parent is None:
-                    folder.expires = 0
-                    self.catalog.folders.save(folder)
-            self._context.commit()
+            tops = [
+                folder for folder in self.catalog.folders.by_id.values() if folder.parent is None
+            ]
+            self.expire(
+                [top for top in tops if top.source == source.id], time.time() + GRACE_SECONDS
+            )
         # A source around it takes its documents over, and finds their text still there.
         before = set(self.sources.values())
-        await self.configure(around=[source.settings.url])
+        await self.configure()
+        self.start(around=[source.settings.url])
         for restarted in set(self.sources.values()) - before:
             await restarted.sync()
-        await self._janitor.sweep(time.time())
+        await self.janitor.sweep(time.time() + GRACE_SECONDS)
+        await self.janitor.erase()
+
+    def expire(self, tops: list[Folder], when: float) -> None:
+        for top in tops:
+            top.expires = when
+            self.catalog.folders.save(top)
+        self.context.commit()
 
     async def tidy(self) -> None:
-        """Do now what a service would leave until it is idle."""
-        await self._janitor.sweep(time.time() + GRACE_SECONDS)
-        await self._context.indexer.merged()
+        """Do now what a service would leave for later."""
+        indexer = self.context.indexer
+        await self.janitor.sweep(time.time() + GRACE_SECONDS)
+        await indexer.rewrite_erased(unless_large_and_after=time.time() - OVERDUE_SECONDS)
+        await indexer.merged()
 
-    def _is_crawling(self) -> bool:
+    def _is_catching_up(self) -> bool:
         return any(source.is_catching_up for source in self.sources.values())
 
     def _forget_folder(self, folder: Folder) -> None:
@@ -121,30 +158,40 @@ class Gatherer:
             source.forget_folder(folder)
 
     async def _rest_when_idle(self) -> None:
+        indexer = self.context.indexer
         while True:
-            with anyio.move_on_after(IDLE_SECONDS):
-                await self._context.committed.wait()
-                await anyio.sleep(IDLE_SECONDS / 2)
-                continue
-            if not any(source.is_busy for source in self.sources.values()):
-                self._context.daemon.rest()
-                self._context.indexer.rest()
-                await self._context.committed.wait()
+            if await self._stays_idle(IDLE_SECONDS):
+                self.context.daemon.rest()
+                indexer.rest()
+                await indexer.merged()
+                if await self._stays_idle(DURABLE_AFTER_SECONDS):
+                    await indexer.make_durable()
+                    await self.context.indexer.stirred.wait()
+
+    async def _stays_idle(self, seconds: float) -> bool:
+        with anyio.move_on_after(seconds) as idleness:
+            await self.context.indexer.stirred.wait()
+        if not idleness.cancelled_caught:
+            # Under a stream of changes, do not wake for each.
+            await anyio.sleep(IDLE_SECONDS / 2)
+        return idleness.cancelled_caught
 
 
 @asynccontextmanager
 async def open_gatherer(
-    data: DataFolder, config: Config, counters: Counters, *, follow: bool, rebuild: bool = False
+    data: DataFolder, config: Config, totals: Totals, *, follow: bool, rebuild: bool = False
 ) -> AsyncIterator[Gatherer]:
-    """With `follow`, sources are watched. Without it they are crawled once."""
+    """With `follow`, sources are watched. Without it they are crawled once, when started."""
     with Catalog(data.catalog, writable=True) as catalog, FilterDaemon(config) as daemon:
         indexer = Indexer(data, catalog, config.workers)
         async with indexer.opened(rebuild=rebuild):
-            context = Context(data, catalog, Router(config.filters), daemon, indexer, counters)
+            context = Context(data, catalog, Router(config.filters), daemon, indexer, totals)
             async with anyio.create_task_group() as tasks:
                 if follow:
                     daemon.start_live_worker()
                 yield Gatherer(context, config, tasks, follow=follow)
                 tasks.cancel_scope.cancel()
             catalog.commit()
-            await indexer.make_durable()
+            # A writer that has died leaves the index as a crash would, which is sound.
+            with suppress(WorkerDied, IndexDamaged):
+                await indexer.make_durable()

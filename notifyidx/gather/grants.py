@@ -4,16 +4,18 @@ Someone who redacts or deletes a file, and then opens its folder up, must not pu
 """
 
 from collections.abc import Awaitable, Callable
-from typing import NamedTuple
+from dataclasses import dataclass
 
 from notifyidx.catalog.folders import Folder
+from notifyidx.catalog.journal import Wanted
 from notifyidx.gather.backlog import Backlog
 from notifyidx.gather.context import Context
 from notifyidx.gather.tickets import Signal, Ticket
 from notifyidx.model.security import Descriptor, intersect
 
 
-class _Grant(NamedTuple):
+@dataclass
+class _Grant:
     descriptor: Descriptor
     ticket: Ticket
 
@@ -31,7 +33,9 @@ class Grants:
 
     def change(self, folder: Folder, descriptor: Descriptor, ticket: Ticket) -> None:
         waiting = self._waiting.get(folder)
+        ledger, ticket = self._backlog.ledger, ticket._replace(may_revoke=False)
         if waiting is not None and waiting.descriptor == descriptor:
+            waiting.ticket = ledger.merge(waiting.ticket, ticket)
             return
         present = self._folders.descriptor(folder)
         meanwhile = intersect(descriptor, present)
@@ -40,9 +44,7 @@ class Grants:
         if meanwhile == descriptor:
             self.cancel(folder)
             return
-        ticket = self._backlog.ledger.merge(
-            waiting.ticket if waiting else None, ticket._replace(may_revoke=False)
-        )
+        ticket = ledger.merge(waiting.ticket if waiting else None, ticket)
         self._waiting[folder] = _Grant(descriptor, ticket)
         self._added.fire()
 
@@ -56,7 +58,7 @@ class Grants:
             grants = dict(self._waiting)
             await self._flush()
             await self._backlog.ledger.settled(only_revoking=True)
-            await self._context.indexer.caught_up(only_touches=True)
+            await self._context.indexer.caught_up(Wanted.REVOKING)
             newest = self._context.catalog.documents.newest_id()
             for folder, grant in grants.items():
                 if self._waiting.get(folder) is grant:

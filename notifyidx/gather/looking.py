@@ -11,7 +11,13 @@ from pathlib import Path
 from typing import IO, BinaryIO, NamedTuple
 
 from notifyidx.gather.routing import Route, Router
-from notifyidx.model.errors import ItemGone, NotifyidxError, StorageError, Unwatchable
+from notifyidx.model.errors import (
+    ItemForbidden,
+    ItemGone,
+    NotifyidxError,
+    StorageError,
+    Unwatchable,
+)
 from notifyidx.model.filters import HEAD_SIZE
 from notifyidx.model.protocols import (
     Accessor,
@@ -60,6 +66,7 @@ class Failed(NamedTuple):
     facts: Facts | None = None
     descriptor: Descriptor | None = None
     """Known where only the content could not be read."""
+    may_pass: bool = True
 
 
 class Seen(NamedTuple):
@@ -97,11 +104,12 @@ Reading = Sighting | Postponed | Read
 def _trouble(error: Exception) -> Gone | Failed:
     if isinstance(error, StorageError):
         raise error
-    return Gone() if isinstance(error, ItemGone) else Failed(_cause(error))
+    return Gone() if isinstance(error, ItemGone) else _failure(error)
 
 
-def _cause(error: Exception) -> str:
-    return readable(str(error) if isinstance(error, NotifyidxError | OSError) else repr(error))
+def _failure(error: Exception) -> Failed:
+    cause = str(error) if isinstance(error, NotifyidxError | OSError) else repr(error)
+    return Failed(readable(cause), may_pass=not isinstance(error, ItemForbidden))
 
 
 class Looker:
@@ -139,7 +147,14 @@ class Looker:
             with self._handler.root() as root:
                 return Seen(root.facts(), root.descriptor())
         except Exception as error:
-            return Failed(_cause(error))
+            return _failure(error)
+
+    def is_root_empty(self) -> bool:
+        try:
+            with self._handler.root() as root:
+                return not any(root.children())
+        except Exception:  # Its listing reports the cause.
+            return True
 
     def survey(self, targets: Sequence[Target]) -> list[Sighting]:
         """Look at items without reading them."""
@@ -185,7 +200,7 @@ class Looker:
                 unwatchable = str(error)
             return Listing(list(folder.children()), unwatchable)
         except Exception as error:
-            return Stranded() if isinstance(error, ItemGone) else Failed(_cause(error))
+            return Stranded() if isinstance(error, ItemGone) else _failure(error)
 
     def read(self, targets: Sequence[Target], *, is_live: bool) -> list[Reading]:
         """Read documents, or as many of the first as make a batch."""
@@ -230,7 +245,7 @@ class Looker:
         except (ItemGone, StorageError):
             raise
         except Exception as error:
-            return Failed(_cause(error), facts, descriptor)
+            return _failure(error)._replace(facts=facts, descriptor=descriptor)
         # Neither descriptor alone is safe for text that was read between the two.
         if (
             facts.is_provisional

@@ -1,5 +1,6 @@
 """The parts of one source that its surveyor and its fetcher both work with."""
 
+import time
 import zlib
 from collections.abc import Callable
 from functools import lru_cache
@@ -7,14 +8,19 @@ from functools import lru_cache
 from notifyidx.catalog.documents import Document
 from notifyidx.catalog.folders import Folder
 from notifyidx.catalog.sources import StoredSource
-from notifyidx.gather.backlog import Backlog, Place, Task
+from notifyidx.gather.backlog import Backlog
 from notifyidx.gather.context import Context
 from notifyidx.gather.grants import Grants
-from notifyidx.gather.looking import Looker, Site
+from notifyidx.gather.looking import Failed, Looker, Site
+from notifyidx.gather.retries import Retries
 from notifyidx.gather.rules import Rules
 from notifyidx.gather.shape import Shape
+from notifyidx.gather.tasks import Place, Task
 from notifyidx.gather.tickets import Ticket
-from notifyidx.model.protocols import Facts, Watcher
+from notifyidx.model.protocols import Watcher
+
+LARGE_SIZE = 1 << 20
+_LARGE_READS_KEPT = 1000
 
 
 @lru_cache(maxsize=1024)
@@ -41,8 +47,19 @@ class Plan:
         )
         self.backlog = Backlog()
         self.grants = Grants(context, self.backlog, self.flush)
-        self.shape = Shape(context, source, rules, self.backlog, self.grants)
+        self.shape = Shape(context, source, self.handler, rules, self.backlog, self.grants)
+        self.retries: Retries[Place | Folder] = Retries()
+        self.unwatched: dict[Folder, str] = {}
+        """The folders that have to be polled, each with the reason."""
+        self.is_rereading = False
+        """During a full crawl, no revision is believed."""
+        self.recent_large_reads: dict[Place, tuple[int, float]] = {}
+        """The size of each, and when it was read."""
         self._settings_checksum = _checksum(context.router.fingerprint, repr(self.settings.options))
+
+    @property
+    def is_polled(self) -> bool:
+        return self.watcher is None or bool(self.unwatched)
 
     def commit(self) -> None:
         self._before_commit()
@@ -71,13 +88,43 @@ class Plan:
     def document_at(self, place: Place) -> Document | None:
         return self.context.catalog.documents.find(place.folder.id, place.name)
 
-    def look_at_links(self, facts: Facts, changed: Place, ticket: Ticket) -> None:
+    def note_failure(self, item: Place | Folder, failure: Failed) -> None:
+        self.context.totals.accessor_failures += 1
+        if failure.may_pass:
+            self.retries.failed(item)
+
+    def retry(self, item: Place | Folder) -> None:
+        ticket = self.backlog.ledger.current(may_revoke=False)
+        if isinstance(item, Folder):
+            self.shape.strand(item, ticket)
+        else:
+            self.backlog.look(item, ticket, is_thorough=True)
+
+    def note_live_read(self, place: Place, size: int) -> None:
+        self.recent_large_reads.pop(place, None)
+        if size > LARGE_SIZE:
+            self.recent_large_reads[place] = size, time.monotonic()
+            if len(self.recent_large_reads) > _LARGE_READS_KEPT:
+                del self.recent_large_reads[next(iter(self.recent_large_reads))]
+
+    def is_restless(self, place: Place) -> bool:
+        """Whether a large document, such as a log, changes again as soon as it has been read."""
+        if place not in self.recent_large_reads:
+            return False
+        size, when = self.recent_large_reads[place]
+        return place in self.backlog.being_read or time.monotonic() - when < size / LARGE_SIZE / 10
+
+    def look_at_links(
+        self, key: str | None, revision: str | None, changed: Place, ticket: Ticket
+    ) -> None:
         """A change through one hard link raises no event for the others, in any source."""
-        if not facts.is_linked or facts.key is None:
-            return
-        for link in self.context.catalog.documents.with_key(facts.key):
+        for link in self.context.catalog.documents.with_key(key) if key else ():
             place = Place(self.context.catalog.folders.by_id[link.folder], link.name)
             backlog = self.context.backlogs.get(place.folder.source)
-            if backlog is not None and place != changed and link.revision != facts.revision:
+            if (
+                backlog is not None
+                and place != changed
+                and (revision is None or link.revision != revision)
+            ):
                 own = ticket if backlog is self.backlog else backlog.ledger.current()
                 backlog.look(place, own._replace(may_revoke=True), is_thorough=True)

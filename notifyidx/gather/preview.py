@@ -9,10 +9,11 @@ from notifyidx.catalog.contents import Extract, Properties, decompress_block
 from notifyidx.config.settings import Config, Source
 from notifyidx.gather.daemon import FilterDaemon
 from notifyidx.gather.fetcher import job_for
-from notifyidx.gather.looking import Failed, Listing, Looker, Read, Seen, Site, Target
+from notifyidx.gather.looking import Failed, Looker, Read
 from notifyidx.gather.routing import Router
 from notifyidx.gather.rules import Rules
-from notifyidx.model.errors import NotifyidxError
+from notifyidx.gather.walking import walk
+from notifyidx.model.errors import ItemUnreadable, NotifyidxError
 from notifyidx.model.protocols import ItemPath, Kind
 from notifyidx.model.urls import display_path, item_url, readable, to_url
 
@@ -43,43 +44,19 @@ def preview_crawl(source: Source, rules: Rules, router: Router) -> Iterator[Deci
         url = item_url(source.url, path)
         return Decision(url, display_path(url), kind is Kind.FOLDER, taken, reason)
 
-    root = looker.root()
-    if not isinstance(root, Seen):
-        raise NotifyidxError(f"{source.url} cannot be opened: {root.cause}")
-    waiting = [Site((), root.facts.key)]
-    while waiting:
-        site = waiting.pop()
-        (listing,) = looker.listings([site], watcher=None)
-        if not isinstance(listing, Listing):
-            yield decide(
-                site.path,
-                Kind.FOLDER,
-                listing.cause if isinstance(listing, Failed) else "it has gone",
-            )
-            continue
-        targets = [
-            Target(site, child.name) for child in sorted(listing.children, key=lambda c: c.name)
-        ]
-        folders = []
-        for target, sighting in zip(targets, looker.survey(targets), strict=True):
-            path = (*site.path, target.name)
-            if isinstance(sighting, Failed):
-                yield decide(path, Kind.OTHER, sighting.cause)
-            elif not isinstance(sighting, Seen):
-                continue
-            elif reason := rules.reason_to_leave(path, sighting.facts.kind):
-                yield decide(path, sighting.facts.kind, reason)
-            elif sighting.facts.kind is Kind.FOLDER:
-                folders.append(Site(path, sighting.facts.key))
-            else:
-                is_too_large = sighting.facts.size > source.max_size
-                yield decide(
-                    path,
-                    Kind.DOCUMENT,
-                    "by name only: over max_size" if is_too_large else None,
-                    taken=True,
-                )
-        waiting += reversed(folders)
+    try:
+        for visit in walk(looker, rules):
+            if visit.problem is not None:
+                yield decide(visit.site.path, Kind.FOLDER, visit.problem)
+            for name, facts, reason in visit.items:
+                path = (*visit.site.path, name)
+                if reason is not None:
+                    yield decide(path, facts.kind, reason)
+                elif facts.kind is Kind.DOCUMENT:
+                    note = "by name only: over max_size" if facts.size > source.max_size else None
+                    yield decide(path, facts.kind, note, taken=True)
+    except ItemUnreadable as error:
+        raise NotifyidxError(f"{source.url} cannot be opened: {error}") from error
 
 
 async def extract_file(path: str, config: Config) -> Extraction:

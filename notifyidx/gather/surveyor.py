@@ -3,32 +3,33 @@
 Removals, moves and revocations are done here, so they never wait for a filter.
 """
 
+from collections import OrderedDict
+from collections.abc import Callable
 from itertools import islice
 
 from anyio import to_thread
 
 from notifyidx.catalog.documents import Document, Outcome
 from notifyidx.catalog.folders import Folder
-from notifyidx.gather.backlog import Place, Task
 from notifyidx.gather.looking import Failed, Gone, Listing, Seen, Sighting, Site, Stranded, Target
 from notifyidx.gather.plan import Plan
+from notifyidx.gather.tasks import Place, Task
 from notifyidx.gather.tickets import Ticket
-from notifyidx.model.protocols import Facts, Kind
+from notifyidx.model.protocols import Facts, Kind, Replacement
 from notifyidx.model.security import NOBODY, Descriptor, intersect
 
 _LOOKS_PER_BATCH = 256
 _SCANS_PER_BATCH = 32
+_OTHER = (Replacement.OTHER_FOLDER, Replacement.OTHER_VOLUME)
 
 
 class Surveyor:
-    def __init__(self, plan: Plan) -> None:
+    def __init__(self, plan: Plan, on_return: Callable[[], None]) -> None:
         self._plan = plan
         self._backlog = plan.backlog
         self._shape = plan.shape
         self._catalog = plan.context.catalog
-        self.offline_cause: str | None = None
-        self.unwatched: dict[Folder, str] = {}
-        """The folders that have to be polled, each with the reason."""
+        self._on_return = on_return
 
     async def run(self) -> None:
         backlog = self._backlog
@@ -36,40 +37,49 @@ class Surveyor:
             if backlog.root_look is not None:
                 ticket, backlog.root_look = backlog.root_look, None
                 await self._look_at_root(ticket)
-            elif backlog.scans[True] and not backlog.looks:
-                await self._scan(is_live=True)
+            elif backlog.live_scans and not backlog.looks:
+                await self._scan(backlog.live_scans)
             elif tasks := backlog.take_looks(_LOOKS_PER_BATCH):
                 await self._look(tasks)
-            elif backlog.scans[False]:
-                await self._scan(is_live=False)
+            elif backlog.crawl_scans:
+                await self._scan(backlog.crawl_scans)
+            elif backlog.second_scans and backlog.has_room_to_crawl:
+                await self._scan(backlog.second_scans)
             else:
                 await backlog.to_survey.wait()
                 continue
             self._plan.commit()
 
     async def _look_at_root(self, ticket: Ticket) -> None:
-        sighting = await to_thread.run_sync(self._plan.looker.root, abandon_on_cancel=True)
-        if isinstance(sighting, Seen):
-            self.offline_cause = None
-            self._shape.place(
-                None, "", sighting.facts, sighting.descriptor or (), ticket, is_live=False
+        looker, shape = self._plan.looker, self._shape
+        sighting = await to_thread.run_sync(looker.root, abandon_on_cancel=True)
+        if isinstance(sighting, Failed):
+            shape.go_offline(shape.root, sighting.cause)
+        elif (
+            shape.root is not None
+            and shape.replacement(shape.root, sighting.facts.key) in _OTHER
+            and shape.would_abandon(shape.root, sighting.facts.key)
+            and await to_thread.run_sync(looker.is_root_empty, abandon_on_cancel=True)
+        ):
+            shape.go_offline(
+                shape.root, f"an empty folder has taken its place. {shape.adoption_advice}"
             )
         else:
-            self.offline_cause = sighting.cause
-            if self._shape.root is not None:
-                self._shape.unlisted.update(self._shape.root.subtree())
+            shape.place(None, "", sighting.facts, sighting.descriptor or (), ticket, is_live=False)
         self._backlog.ledger.release(ticket)
 
-    async def _scan(self, *, is_live: bool) -> None:
-        queue = self._backlog.scans[is_live]
+    async def _scan(self, queue: OrderedDict[Folder, Ticket]) -> None:
+        backlog = self._backlog
         scans: list[tuple[Folder, Site, Ticket]] = []
         for folder in list(islice(queue, _SCANS_PER_BATCH)):
             ticket = queue.pop(folder)
+            if queue is backlog.second_scans:
+                del backlog.left_for_later[folder]
             if site := self._shape.site(folder):
                 scans.append((folder, site, ticket))
             else:
                 self._shape.doubt(folder)
-                self._backlog.ledger.release(ticket)
+                backlog.ledger.release(ticket)
         sites = [site for _, site, _ in scans]
         listings = await to_thread.run_sync(
             self._plan.looker.listings, sites, self._plan.watcher, abandon_on_cancel=True
@@ -77,32 +87,46 @@ class Surveyor:
         for number, (folder, site, ticket) in enumerate(scans):
             listing = listings[number] if number < len(listings) else None
             if listing is None:
-                self._backlog.scan(folder, ticket, is_live=is_live)
+                backlog.scan(folder, ticket, is_live=queue is backlog.live_scans)
             elif isinstance(listing, Listing):
-                self._take_listing(folder, site, listing, ticket, is_live=is_live)
-            elif isinstance(listing, Failed):
-                self._shape.close_off(folder, listing.cause, ticket)
-            else:
+                self._take_listing(
+                    folder, site, listing, ticket, is_live=queue is backlog.live_scans
+                )
+            elif not isinstance(listing, Failed):
                 self._shape.strand(folder, ticket)
-            self._backlog.ledger.release(ticket)
+            elif folder is self._shape.root:
+                self._shape.go_offline(folder, listing.cause)
+            else:
+                self._shape.close_off(folder, listing.cause, ticket)
+                self._plan.note_failure(folder, listing)
+            backlog.ledger.release(ticket)
 
     def _take_listing(
         self, folder: Folder, site: Site, listing: Listing, ticket: Ticket, *, is_live: bool
     ) -> None:
+        backlog, rules = self._backlog, self._plan.rules
         self._shape.set_problem(folder, None)
-        self.unwatched.pop(folder, None)
+        if self._shape.come_online(folder):
+            self._on_return()
+        self._plan.unwatched.pop(folder, None)
         if listing.unwatchable:
-            self.unwatched[folder] = listing.unwatchable
+            self._plan.unwatched[folder] = listing.unwatchable
         # A look finds out what has become of each known name, listed or not.
-        known = self._catalog.documents.names_in(folder.id) | folder.children.keys()
+        documents = self._catalog.documents.names_in(folder.id)
         new: dict[Kind, list[str]] = {Kind.FOLDER: [], Kind.DOCUMENT: []}
         for name, kind in listing.children:
-            if name not in known and not self._plan.rules.reason_to_leave((*site.path, name), kind):
+            is_known = name in documents or name in folder.children
+            if not is_known and not rules.reason_to_leave((*site.path, name), kind):
                 new[kind].append(name)
-        self._backlog.look_found(folder, [*known, *new[Kind.FOLDER]], ticket, is_live=is_live)
-        self._backlog.read_found(
-            folder, new[Kind.DOCUMENT], ticket._replace(may_revoke=False), is_live=is_live
-        )
+        backlog.look_found(folder, [*folder.children, *new[Kind.FOLDER]], ticket, is_live=is_live)
+        count = len(documents) + len(new[Kind.DOCUMENT])
+        if backlog.has_room_to_crawl or (is_live and count <= _SCANS_PER_BATCH):
+            backlog.look_found(folder, list(documents), ticket, is_live=is_live)
+            backlog.read_found(
+                folder, new[Kind.DOCUMENT], ticket._replace(may_revoke=False), is_live=is_live
+            )
+        elif count:
+            backlog.scan_later(folder, ticket, count)
 
     async def _look(self, tasks: list[Task]) -> None:
         sites = self._plan.sites(tasks)
@@ -129,7 +153,7 @@ class Surveyor:
         if self._plan.watcher is not None and self._plan.handler.is_local:
             # A write that went before a chmod must be in the backlog before the chmod is judged.
             await self._plan.watcher.flush()
-        self._plan.context.counters.accessor_runs += len(targets)
+        self._plan.context.totals.counters.accessor_runs += len(targets)
         overtaken, self._backlog.being_surveyed = self._backlog.being_surveyed, {}
         for (task, known, target), sighting in zip(looks.values(), sightings, strict=True):
             folder = task.place.folder
@@ -164,6 +188,7 @@ class Surveyor:
         if isinstance(sighting, Failed):
             self._shape.doubt(folder)
             self._shape.set_problem(folder, sighting.cause)
+            self._plan.note_failure(folder, sighting)
             if subfolder is not None:
                 self._shape.close_off(subfolder, sighting.cause, task.ticket)
             if known is not None:
@@ -175,8 +200,10 @@ class Surveyor:
             kind = Kind.OTHER
         if known is not None and kind is not Kind.DOCUMENT:
             self._catalog.documents.retire(known)
+            self._plan.look_at_links(known.key, None, place, task.ticket)
         if subfolder is not None and kind is not Kind.FOLDER:
-            self._shape.detach(subfolder)
+            was_volume = self._shape.replacement(subfolder, folder.key) is Replacement.UNMOUNTED
+            self._shape.detach(subfolder, set_aside=was_volume and isinstance(sighting, Gone))
         if isinstance(sighting, Seen) and kind is Kind.FOLDER:
             self._shape.place(
                 folder,
@@ -194,29 +221,19 @@ class Surveyor:
     ) -> None:
         place = task.place
         is_coming = self._backlog.will_read(place) or place in self._backlog.being_read
-        may_differ = (
-            known is None
-            or facts.version is None
-            or facts.version != known.version
-            or not self._is_current(known)
-            or (
-                task.is_thorough
-                and (facts.revision is not None and facts.revision != known.revision)
-            )
-        )
+        is_rewritten = known is None or facts.version is None or facts.version != known.version
+        may_differ = is_rewritten or not (known and self._is_current(known))
+        if task.is_thorough and known is not None:
+            may_differ |= self._plan.is_rereading or facts.revision not in (None, known.revision)
         if known is not None and descriptor is not None:
             if may_differ or is_coming:
                 # Revoke now. Any grant comes with the new text.
                 descriptor = intersect(self._catalog.cells.descriptor(known.cell), descriptor)
-            if self._set_descriptor(known, known, descriptor):
-                self._plan.look_at_links(facts, place, task.ticket)
-        if may_differ and not is_coming:
-            self._backlog.read_found(
-                place.folder,
-                [place.name],
-                task.ticket._replace(may_revoke=known is not None),
-                is_live=task.is_live,
-            )
+            if self._set_descriptor(known, known, descriptor) and facts.is_linked:
+                self._plan.look_at_links(facts.key, facts.revision, place, task.ticket)
+        ticket = task.ticket if known else task.ticket._replace(may_revoke=False)
+        if not self._backlog.join_read(place, ticket) and may_differ:
+            self._backlog.read_found(place.folder, [place.name], ticket, is_live=task.is_live)
 
     def _set_descriptor(self, document: Document, old: Document, descriptor: Descriptor) -> bool:
         """Return whether it has changed."""

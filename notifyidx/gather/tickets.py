@@ -33,7 +33,8 @@ class Ticket(NamedTuple):
 
     epoch: int
     may_revoke: bool
-    """Whether it may take away something that is indexed. A new folder's crawl cannot."""
+    """Whether it may take away something that is indexed. A new folder's crawl cannot,
+    and a routine crawl is not expected to."""
 
 
 class Ledger:
@@ -45,8 +46,11 @@ class Ledger:
     def __bool__(self) -> bool:
         return bool(self._open)
 
-    def current(self) -> Ticket:
-        return Ticket(self._epoch, may_revoke=True)
+    def current(self, *, may_revoke: bool = True) -> Ticket:
+        return Ticket(self._epoch, may_revoke)
+
+    def revoking_count(self) -> int:
+        return sum(count for ticket, count in self._open.items() if ticket.may_revoke)
 
     def hold(self, ticket: Ticket, count: int = 1) -> Ticket:
         if count:

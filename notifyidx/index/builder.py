@@ -1,5 +1,8 @@
 """Makes new segments, which nobody sees until the writer adopts them."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 import xapian
 
 from notifyidx.catalog.store import Catalog
@@ -19,25 +22,31 @@ class Builder:
         self._terms = Terms()
 
     def build(self, ids: list[int]) -> str:
-        name = self._folder.new_segment_name()
-        with xapian_errors():
-            segment = xapian.WritableDatabase(
-                self._folder.segment(name), xapian.DB_CREATE | _UNGUARDED
-            )
-            with self._catalog.snapshot():
-                for document in self._catalog.documents.by_id(ids).values():
-                    if document.retired is None:
-                        segment.add_document(self._terms.of_document(self._catalog, document))
+        with self._new_segment() as name, self._catalog.snapshot():
+            path = self._folder.segment(name)
+            segment = xapian.WritableDatabase(path, xapian.DB_CREATE | _UNGUARDED)
+            for document in self._catalog.documents.by_id(ids).values():
+                if document.retired is None:
+                    segment.add_document(self._terms.of_document(self._catalog, document))
             segment.commit()
             segment.close()
-        return name
+            return name
 
     def merge(self, names: list[str]) -> str:
-        name = self._folder.new_segment_name()
-        with xapian_errors():
+        with self._new_segment() as name:
             inputs = xapian.Database()
             for input_name in names:
                 inputs.add_database(xapian.Database(self._folder.segment(input_name)))
             inputs.compact(self._folder.segment(name))
             inputs.close()
-        return name
+            return name
+
+    @contextmanager
+    def _new_segment(self) -> Iterator[str]:
+        name = self._folder.new_segment_name()
+        with xapian_errors():
+            try:
+                yield name
+            except BaseException:
+                self._folder.delete_segment(name)
+                raise

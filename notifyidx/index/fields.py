@@ -1,9 +1,11 @@
 """How a document looks to Xapian: its terms, its values and its data."""
 
+import os
 import re
 from array import array
 from collections.abc import Iterator
 from contextlib import contextmanager
+from errno import EACCES, EDQUOT, EFBIG, EMFILE, ENFILE, ENOMEM, ENOSPC, EROFS
 
 import xapian
 
@@ -22,6 +24,12 @@ NAME_WEIGHT = 5
 
 # No phrase reaches from one field into the next.
 _FIELD_GAP = 100
+# Xapian reports the system's errors only as text.
+_MACHINE_TROUBLE = re.compile(
+    "|".join(
+        os.strerror(code) for code in (ENOSPC, EDQUOT, EFBIG, EROFS, EMFILE, ENFILE, ENOMEM, EACCES)
+    )
+)
 _INSIDE_NAME = re.compile(
     rb"(?<=[a-z])(?=[A-Z0-9])|(?<=[0-9])(?=[A-Za-z])|(?<=[A-Z])(?=[A-Z][a-z]|[0-9])"
 )
@@ -31,11 +39,10 @@ _INSIDE_NAME = re.compile(
 def xapian_errors() -> Iterator[None]:
     try:
         yield
-    except xapian.DatabaseLockError as error:
-        raise StorageError(f"the index is locked: {error}") from error
     except (xapian.RuntimeError, OSError) as error:
-        if re.search("No space left|quota exceeded|Too many open|Read-only", str(error)):
-            raise StorageError(f"the index cannot be written: {error}") from error
+        is_passing = isinstance(error, xapian.DatabaseLockError | xapian.DatabaseModifiedError)
+        if is_passing or _MACHINE_TROUBLE.search(str(error)):
+            raise StorageError(f"the index cannot be used: {error}") from error
         raise IndexDamaged(f"the index is damaged: {error}") from error
 
 

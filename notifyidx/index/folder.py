@@ -17,10 +17,12 @@ from notifyidx.model.errors import IndexDamaged
 FORMAT = f"notifyidx index 1, Xapian {xapian.major_version()}.{xapian.minor_version()}"
 
 _SEGMENT_PREFIX = "segment-"
+_UNSYNCED_PREFIX = "unsynced-in-boot-"
+_ERASED_MARK = "erased"
 
 
 def _boot_id() -> str:
-    return Path("/proc/sys/kernel/random/boot_id").read_text()
+    return Path("/proc/sys/kernel/random/boot_id").read_text().strip()
 
 
 def _sync(path: Path) -> None:
@@ -35,7 +37,8 @@ class IndexFolder:
     def __init__(self, path: Path) -> None:
         self.path = path
         self._manifest = path / "manifest"
-        self._unsynced = path / "unsynced"
+        self._identity = path / "identity"
+        self._synced = path / "synced"
 
     def segment(self, name: str) -> bytes:
         return bytes(self.path / name)
@@ -67,28 +70,55 @@ class IndexFolder:
     def segment_size(self, name: str) -> int:
         return sum(file.stat().st_size for file in (self.path / name).iterdir())
 
-    def start_empty(self) -> None:
-        self.path.mkdir(exist_ok=True)
+    def mark_erased(self, name: str) -> None:
+        """A deleted document's words stay in a segment's free blocks until it is rewritten."""
+        if self.erased_since(name) is None:
+            (self.path / name / _ERASED_MARK).touch()
+
+    def erased_since(self, name: str) -> float | None:
+        try:
+            return (self.path / name / _ERASED_MARK).stat().st_mtime
+        except FileNotFoundError:
+            return None
+
+    def start_empty(self, identity: str) -> None:
         with self.committing():
+            shutil.rmtree(self.path, ignore_errors=True)
+            self.path.mkdir(exist_ok=True)
+            self._identity.write_text(identity)
             self.publish([])
-        self._unsynced.unlink(missing_ok=True)
+
+    def verify(self, identity: str | None) -> None:
+        """Before it is opened: refuse an index that is another catalog's, or may be broken."""
+        if self._identity.read_bytes() != str(identity).encode():
+            raise IndexDamaged("the index was not built from this catalog")
+        marks = {mark.name for mark in self.path.glob(f"{_UNSYNCED_PREFIX}*")}
+        if marks - {_UNSYNCED_PREFIX + _boot_id()}:
+            raise IndexDamaged("the machine went down while the index was being written")
+        if marks or not self._synced.exists():
+            return
+        for name in self.segment_names():
+            files = [self.path / name, *(self.path / name).iterdir()]
+            if max(file.stat().st_ctime_ns for file in files) > self._synced.stat().st_mtime_ns:
+                self.check_segment(name)
+
+    def check_segment(self, name: str) -> None:
+        if errors := xapian.Database.check(self.segment(name)):
+            raise IndexDamaged(f"the index is damaged: Xapian finds {errors} errors in {name}")
 
     def mark_unsynced(self) -> None:
         """Commits do not wait for the disk. That survives any crash but the machine's own."""
-        if not self._unsynced.exists():
-            self._unsynced.write_text(_boot_id())
-            _sync(self._unsynced)
-            _sync(self.path)
-        elif self._unsynced.read_text() != _boot_id():
-            raise IndexDamaged("the machine went down while the index was being written")
+        (self.path / (_UNSYNCED_PREFIX + _boot_id())).touch()
+        _sync(self.path)
 
     def mark_synced(self) -> None:
         for name in self.segment_names():
             for path in (*(self.path / name).iterdir(), self.path / name):
                 _sync(path)
-        _sync(self._manifest)
-        _sync(self.path)
-        self._unsynced.unlink(missing_ok=True)
+        self._synced.touch()
+        for path in (self._manifest, self._identity, self.path):
+            _sync(path)
+        (self.path / (_UNSYNCED_PREFIX + _boot_id())).unlink(missing_ok=True)
 
     @cached_property
     def _locks(self) -> tuple[int, int]:

@@ -1,6 +1,6 @@
 """Chooses segments to merge: few enough to search quickly, each byte rewritten only a few times."""
 
-from notifyidx.index.writer import SegmentSize
+from notifyidx.index.writer import SegmentFacts
 
 FAN_IN = 10
 IDLE_FAN_IN = 3
@@ -11,13 +11,14 @@ _SIMILAR_SIZE = 4
 _NEGLIGIBLE_SIZE = 1 << 20
 
 
-def choose_merge(segments: list[SegmentSize], *, is_idle: bool) -> list[str]:
+def choose_merge(segments: list[SegmentFacts], free_space: int, *, is_idle: bool) -> list[str]:
     """Return the smallest run of segments that are of a similar size, if it is long enough."""
     wanted = IDLE_FAN_IN if is_idle else FAN_IN
-    ordered = sorted((s for s in segments if s.size <= MAX_INPUT_SIZE), key=lambda s: s.size)
+    candidates = (each for each in segments if each.size <= MAX_INPUT_SIZE and not each.is_hot)
+    ordered = sorted(candidates, key=lambda segment: segment.size)
     for start, smallest in enumerate(ordered):
         limit = max(smallest.size, _NEGLIGIBLE_SIZE) * _SIMILAR_SIZE
-        run = [segment.name for segment in ordered[start:] if segment.size <= limit]
-        if len(run) >= wanted:
-            return run[: 2 * FAN_IN]
+        run = [segment for segment in ordered[start:] if segment.size <= limit][: 2 * FAN_IN]
+        if len(run) >= wanted and 2 * sum(segment.size for segment in run) < free_space:
+            return [segment.name for segment in run]
     return []

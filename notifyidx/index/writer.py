@@ -8,18 +8,22 @@ from typing import NamedTuple
 import xapian
 
 from notifyidx.catalog.documents import Document
-from notifyidx.catalog.store import Catalog
+from notifyidx.catalog.store import INDEX_NOTE, Catalog
 from notifyidx.config.locations import DataFolder
 from notifyidx.index.fields import CELL_SLOT, ID_SLOT, Terms, encode_number, id_term, xapian_errors
 from notifyidx.index.folder import IndexFolder
+from notifyidx.model.errors import IndexDamaged
 
 HOT_TERM_LIMIT = 100_000
 """A commit slows as the hot segment grows, so past this many words a new one is begun."""
 
 
-class SegmentSize(NamedTuple):
+class SegmentFacts(NamedTuple):
     name: str
     size: int
+    erased_since: float | None
+    """When a document was first deleted from it."""
+    is_hot: bool
 
 
 class _Segment:
@@ -56,21 +60,36 @@ class Writer:
         self._segments: list[_Segment] = []
         self._published: list[str] = []
         self._hot: _Segment | None = None
+        self._is_marked_unsynced = False
 
     def open(self) -> None:
-        with xapian_errors():
+        with xapian_errors(), self._catalog.snapshot():
+            self._folder.verify(self._catalog.note(INDEX_NOTE))
             self._published = self._folder.segment_names()
-            self._folder.mark_unsynced()
             self._folder.delete_segments_except(self._published)
             self._segments = [_Segment(self._folder, name) for name in self._published]
+            # Either of the two may have been put back from an older copy.
+            shown = sum(segment.database.get_value_freq(CELL_SLOT) for segment in self._segments)
+            newest = max((segment.highest for segment in self._segments), default=0)
+            if newest > self._catalog.documents.newest_id() or (
+                not self._catalog.journal.newest() and shown != self._catalog.documents.count()
+            ):
+                raise IndexDamaged("the index does not hold the catalog's documents")
 
-    def start_empty(self) -> None:
+    def start_empty(self, identity: str) -> None:
         with xapian_errors():
-            self._folder.start_empty()
+            self._folder.start_empty(identity)
+
+    def confirm_presence(self) -> None:
+        """Open files outlive their names, so nothing else notices a deletion at once."""
+        with xapian_errors():
+            for name in self._folder.segment_names():
+                xapian.Database(self._folder.segment(name)).close()
 
     def mark_synced(self) -> None:
         with xapian_errors():
             self._folder.mark_synced()
+        self._is_marked_unsynced = False
 
     def absent(self, ids: list[int]) -> list[int]:
         with xapian_errors():
@@ -103,14 +122,19 @@ class Writer:
         with self._step():
             for id in ids:
                 if place := self._locate(id):
-                    self._thawed(place[0]).change().delete_document(place[1])
+                    self._delete(*place)
 
-    def mergeable(self) -> list[SegmentSize]:
+    def describe_segments(self) -> list[SegmentFacts]:
+        folder = self._folder
         with xapian_errors():
             return [
-                SegmentSize(segment.name, self._folder.segment_size(segment.name))
-                for segment in self._segments
-                if segment is not self._hot and segment.merged_as is None
+                SegmentFacts(
+                    each.name,
+                    folder.segment_size(each.name),
+                    folder.erased_since(each.name),
+                    each is self._hot,
+                )
+                for each in self._segments
             ]
 
     def freeze(self, names: list[str]) -> None:
@@ -118,6 +142,8 @@ class Writer:
         for segment in self._segments:
             if segment.name in names:
                 segment.merged_as = segment.name
+                if segment is self._hot:
+                    self._hot = None
 
     def _locate(self, document: int) -> tuple[_Segment, int] | None:
         for segment in self._segments:
@@ -130,16 +156,21 @@ class Writer:
         for id in ids:
             if (place := self._locate(id)) is None:
                 continue
-            database = self._thawed(place[0]).change()
             if (document := documents.get(id)) is None:
-                database.delete_document(place[1])
+                self._delete(*place)
                 continue
+            database = self._thawed(place[0]).change()
             # Deleting costs 200 times as much as changing a value, so the janitor does that later.
             stored = database.get_document(place[1])
             stored.add_value(
                 CELL_SLOT, b"" if document.retired is not None else encode_number(document.cell)
             )
             database.replace_document(place[1], stored)
+
+    def _delete(self, segment: _Segment, docid: int) -> None:
+        segment = self._thawed(segment)
+        self._folder.mark_erased(segment.name)
+        segment.change().delete_document(docid)
 
     def _add(self, document: Document) -> None:
         if self._hot is None:
@@ -171,6 +202,9 @@ class Writer:
     @contextmanager
     def _step(self) -> Iterator[None]:
         with xapian_errors(), self._catalog.snapshot():
+            if not self._is_marked_unsynced:
+                self._folder.mark_unsynced()
+                self._is_marked_unsynced = True
             yield
             changed = [segment for segment in self._segments if segment.is_changed]
             with self._folder.committing():

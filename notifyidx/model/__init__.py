@@ -3,6 +3,7 @@
 from notifyidx.model.errors import (
     ConfigError,
     FilterError,
+    ItemForbidden,
     ItemGone,
     ItemUnreadable,
     NotifyidxError,
@@ -18,6 +19,7 @@ from notifyidx.model.protocols import (
     ItemPath,
     Kind,
     ProtocolHandler,
+    Replacement,
     Watcher,
 )
 from notifyidx.model.security import (
@@ -47,6 +49,7 @@ __all__ = [
     "FilterError",
     "Format",
     "Hint",
+    "ItemForbidden",
     "ItemGone",
     "ItemPath",
     "ItemUnreadable",
@@ -54,6 +57,7 @@ __all__ = [
     "NotifyidxError",
     "Property",
     "ProtocolHandler",
+    "Replacement",
     "Text",
     "Unwatchable",
     "Watcher",

@@ -45,6 +45,10 @@ class ItemUnreadable(NotifyidxError):
     """Raised by an accessor: the item may exist, but cannot be looked at now."""
 
 
+class ItemForbidden(ItemUnreadable):
+    """Raised by an accessor: the service may not look, so trying again soon is of no use."""
+
+
 class Unwatchable(NotifyidxError):
     """Raised by a watcher: no changes will be reported for this folder, so it must be polled."""
 

@@ -51,7 +51,7 @@ class Accessor(ABC):
     """One item of a store. Its methods may block, and are called from one thread at a time.
 
     Each may raise `ItemGone`, which removes the item from the index. Any other error hides the
-    item and keeps what is stored about it.
+    item, keeps what is stored about it, and has it tried again later.
     """
 
     @abstractmethod
@@ -123,6 +123,16 @@ class Watcher(ABC):
         """Release what the watcher holds."""
 
 
+class Replacement(Enum):
+    """What it means that a path leads to a folder with another key than before."""
+
+    SAME_FOLDER = auto()
+    OTHER_FOLDER = auto()
+    OTHER_VOLUME = auto()
+    UNMOUNTED = auto()
+    """The old folder's volume has gone, and this is what lay beneath it."""
+
+
 @dataclass(frozen=True)
 class NoOptions:
     pass
@@ -157,6 +167,10 @@ class ProtocolHandler(ABC):
             with accessor as folder:
                 accessor = folder.child(name)
         return accessor
+
+    def replacement(self, old_key: str, new_key: str) -> Replacement:
+        """What is stored about a volume that has gone is kept until it returns."""
+        return Replacement.OTHER_FOLDER
 
     def watcher(self, notify: Callable[[Change], None]) -> Watcher | None:
         """Return a new watcher, or None to have the source polled. May raise `Unwatchable`."""

@@ -8,6 +8,7 @@ from notifyidx.model.errors import UsageError
 from notifyidx.model.protocols import ItemPath
 
 _SCHEME = re.compile(r"([a-z][a-z0-9+.-]*)://", re.IGNORECASE)
+_CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 _LOCAL_PREFIX = re.compile(r"file://(localhost)?(?=/)", re.IGNORECASE)
 
 
@@ -22,6 +23,11 @@ def bytes_name(name: bytes) -> str:
 def readable(name: str) -> str:
     """Replace the bytes of a name that are not UTF-8, which JSON cannot carry."""
     return name_bytes(name).decode("utf-8", "replace")
+
+
+def printable(text: str) -> str:
+    """Escape the characters that would steer a terminal, or start another line."""
+    return _CONTROLS.sub(lambda control: ascii(control[0])[1:-1], text)
 
 
 def scheme_of(url: str) -> str | None:

@@ -1,12 +1,10 @@
 """Asks the store itself about a page's hits, so that a revocation holds where no event came."""
 
-import operator
 import signal
 import socket
 from collections.abc import Callable
 from contextlib import closing, suppress
 from enum import Enum
-from itertools import takewhile
 
 import msgspec
 
@@ -48,48 +46,55 @@ Check = Callable[[Source, Identity | None, list[Claim]], Callable[[], list[Verdi
 
 
 class _Walk:
-    """Goes from claim to claim, and keeps the folders that they share open."""
+    """Goes from claim to claim, and judges each folder on the way only once."""
 
     def __init__(self, source: Source, identity: Identity | None) -> None:
         self._handler = source.open()
         self._identity = identity
-        self._path: Path = ()
-        self._lineage: list[Accessor] = []
+        self._passed: set[Path] = set()
+        self._folder: tuple[Path, Accessor] | None = None
 
     def verdict(self, claim: Claim) -> Verdict:
-        shared = takewhile(bool, map(operator.eq, self._path[:-1], claim.path[:-1]))
-        self.close(keep=1 + sum(shared))
-        self._path = claim.path
-        while True:
-            depth = len(self._lineage)
-            try:
-                finding = self._step(claim, depth)
-            except NotifyidxError as error:
-                is_gone = depth and isinstance(error, ItemGone)
-                finding = Finding.DENIED if is_gone else Finding.UNREACHABLE
-            if finding is not None:
-                self.close(keep=depth)
-                return Verdict(finding, depth)
+        path, depth = claim.path, len(claim.path)
+        while depth and path[: depth - 1] not in self._passed:
+            depth -= 1
+        try:
+            while depth < len(path):
+                folder = self._open(path[:depth])
+                self._hold(path[:depth], folder)
+                if not self._admits(folder):
+                    return Verdict(Finding.DENIED, depth)
+                self._passed.add(path[:depth])
+                depth += 1
+            with self._open(path) as document:
+                facts = document.facts()
+                if facts.kind is not Kind.DOCUMENT or not self._admits(document):
+                    return Verdict(Finding.DENIED, depth)
+        except NotifyidxError as error:
+            is_gone = depth and isinstance(error, ItemGone)
+            return Verdict(Finding.DENIED if is_gone else Finding.UNREACHABLE, depth)
+        return Verdict(
+            Finding.READABLE if facts.version == claim.version else Finding.CHANGED, depth
+        )
 
-    def _step(self, claim: Claim, depth: int) -> Finding | None:
-        """Go one name further. Return None for a folder that lets the user through."""
-        if depth:
-            accessor = self._lineage[-1].child(bytes_name(claim.path[depth - 1]))
-        else:
-            accessor = self._handler.root()
-        self._lineage.append(accessor)
-        if self._identity is not None and not grants(accessor.descriptor(), self._identity):
-            return Finding.DENIED
-        if depth < len(claim.path):
-            return None
-        facts = accessor.facts()
-        if facts.kind is not Kind.DOCUMENT:
-            return Finding.DENIED
-        return Finding.READABLE if facts.version == claim.version else Finding.CHANGED
+    def _open(self, path: Path) -> Accessor:
+        if not path:
+            return self._handler.root()
+        if self._folder is None or self._folder[0] != path[:-1]:
+            self._hold(path[:-1], self._handler.access(tuple(map(bytes_name, path[:-1]))))
+        assert self._folder is not None
+        return self._folder[1].child(bytes_name(path[-1]))
 
-    def close(self, keep: int = 0) -> None:
-        while len(self._lineage) > keep:
-            self._lineage.pop().close()
+    def _hold(self, path: Path, folder: Accessor) -> None:
+        self.close()
+        self._folder = path, folder
+
+    def _admits(self, item: Accessor) -> bool:
+        return self._identity is None or grants(item.descriptor(), self._identity)
+
+    def close(self) -> None:
+        if self._folder is not None:
+            self._folder[1].close()
 
 
 def check(source: Source, identity: Identity | None, claims: list[Claim]) -> list[Verdict]:
@@ -101,6 +106,8 @@ def check(source: Source, identity: Identity | None, claims: list[Claim]) -> lis
 
 class Checker:
     """The worker that may look at every file, for searchers that may look at none."""
+
+    keeps_capabilities = True
 
     def __init__(self) -> None:
         pass

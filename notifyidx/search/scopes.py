@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 
-from notifyidx.catalog.sources import State, StoredSource, merge_sources
+from notifyidx.catalog.sources import StoredSource, merge_sources
 from notifyidx.catalog.store import Catalog
 from notifyidx.config.settings import Source
 from notifyidx.model.security import ROOT, Identity, grants
@@ -36,9 +36,12 @@ def viewpoint_of(
     visible: Iterable[StoredSource],
     denied_folders: Iterable[int],
 ) -> Viewpoint:
+    last_known = frozenset(
+        source.id for source in active if source.settings.offline == "last-known"
+    )
     roots, scopes, closed = set(), set(), set(denied_folders)
     for source in visible:
-        if source.root is None or source.state is State.OFFLINE:
+        if source.root is None:
             continue
         roots.add(source.root)
         if request.scope is None or path_below(request.scope, source.settings.url) is not None:
@@ -49,7 +52,9 @@ def viewpoint_of(
         for inner in active:
             if inner is not source:
                 closed.update(_folder_at(catalog, source, inner.settings.url))
-    return Viewpoint(request.identity, frozenset(roots), frozenset(scopes), frozenset(closed))
+    return Viewpoint(
+        request.identity, frozenset(roots), frozenset(scopes), last_known, frozenset(closed)
+    )
 
 
 def _folder_at(catalog: Catalog, source: StoredSource, url: str) -> Iterator[int]:

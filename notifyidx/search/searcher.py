@@ -1,5 +1,6 @@
 """Answers a search for one identity. No other code returns documents."""
 
+import os
 import time
 from collections import defaultdict
 from collections.abc import Iterator
@@ -60,6 +61,9 @@ class _Findings:
             self.stale.add(StaleItem(candidate.source.id, candidate.claim.path[: verdict.depth]))
         if verdict.finding is Finding.UNREACHABLE:
             self.unreachable.add(candidate.source.id)
+            if candidate.source.settings.offline == "last-known":
+                self.confirmed.add(id)
+                return
         if verdict.depth < len(candidate.lineage):
             self.closed.add(candidate.lineage[verdict.depth].id)
         # Old text is safe to show, unless it may have been redacted for a folder's new readers.
@@ -80,6 +84,7 @@ class Searcher:
         self._index = IndexReader(data.index)
         self._views = Views(self._catalog)
         self._configured = configured
+        self._gathering = str(data.gathering)
         self._check: checker.Check = checker.check_here
         if configured is None:
             self._check = partial(checker.check_there, str(data.checker_socket))
@@ -118,6 +123,7 @@ class Searcher:
                 hits = [self._hit(each, highlighter) for each in candidates[: request.limit]]
             if any(match.document not in findings.confirmed for match in matches):
                 return None
+            is_stalled = self._configured is None and not os.path.exists(self._gathering)
             return Results(
                 total=min(total, EXACT_TOTAL_LIMIT),
                 total_is_exact=total <= EXACT_TOTAL_LIMIT,
@@ -126,6 +132,7 @@ class Searcher:
                     for source in sources.values()
                     if source.state in (State.CRAWLING, State.OFFLINE)
                     or source.is_behind
+                    or is_stalled
                     or source.id in findings.unreachable
                 ],
                 hits=hits,
@@ -161,7 +168,8 @@ class Searcher:
     ) -> Iterator[None]:
         by_source = defaultdict(list)
         for candidate in candidates:
-            if not candidate.source.settings.handler_type.is_local:
+            is_offline = any(folder.is_offline for folder in candidate.lineage)
+            if is_offline or not candidate.source.settings.handler_type.is_local:
                 findings.confirmed.add(candidate.document.id)
             elif candidate.document.id not in findings.confirmed:
                 by_source[candidate.source.id].append(candidate)

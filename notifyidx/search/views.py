@@ -20,10 +20,12 @@ _Cells = dict[int, list[tuple[int, int]]]
 class Viewpoint(NamedTuple):
     identity: Identity | None
     roots: frozenset[int]
-    """The root folders of the sources that are online, and whose readers the user is among."""
+    """The root folders of the sources whose readers the user is among."""
     scopes: frozenset[int]
     """The folders to search beneath."""
-    closed: frozenset[int] = frozenset()
+    last_known: frozenset[int]
+    """The sources that are searched even while they are offline."""
+    closed: frozenset[int]
     """Folders that the store denies, whatever the catalog says."""
 
 
@@ -76,6 +78,8 @@ class View:
             or folder.id in self._viewpoint.closed
             or not self.passes(folder.descriptor_id)
         ):
+            return _Reach.CLOSED
+        if folder.is_offline and folder.source not in self._viewpoint.last_known:
             return _Reach.CLOSED
         return _Reach.IN_SCOPE if folder.id in self._viewpoint.scopes else above
 

@@ -2,20 +2,27 @@
 
 import socket
 from importlib import import_module
+from typing import NamedTuple
 
 import anyio
 
 from notifyidx.config.locations import DataFolder
+from notifyidx.service.logs import start_logging
 from notifyidx.workers.wire import OpenFile
+
+
+class FrontSettings(NamedTuple):
+    searchers: int
+    search_timeout: float
+    anonymous_metrics: bool
 
 
 class Front:
     """It imports the web server in its own process only."""
 
-    def __init__(self, data_path: bytes, searchers: int, search_timeout: float) -> None:
+    def __init__(self, data_path: bytes, settings: FrontSettings) -> None:
         self._data = DataFolder(data_path)
-        self._searchers = searchers
-        self._search_timeout = search_timeout
+        self._settings = settings
 
     def load(self) -> None:
         import_module("notifyidx.server.transport")
@@ -23,5 +30,6 @@ class Front:
     def serve(self, listeners: list[OpenFile]) -> None:
         from notifyidx.server.transport import serve_http
 
+        start_logging()
         listening = [socket.socket(fileno=listener.fd) for listener in listeners]
-        anyio.run(serve_http, self._data, listening, self._searchers, self._search_timeout)
+        anyio.run(serve_http, self._data, listening, self._settings)

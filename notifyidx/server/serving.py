@@ -3,17 +3,21 @@
 import logging
 import signal
 import socket
-from contextlib import ExitStack
+import time
+from contextlib import ExitStack, suppress
 
 import anyio
+from anyio.abc import TaskGroup
 
-from notifyidx.config.locations import DataFolder
-from notifyidx.config.settings import Config
-from notifyidx.model.errors import IndexDamaged
+from notifyidx.catalog.sources import merge_sources
+from notifyidx.catalog.store import Catalog
+from notifyidx.model.errors import NotifyidxError
 from notifyidx.search.checker import Checker
-from notifyidx.server.front import Front
-from notifyidx.server.listeners import public_socket, tcp_socket
+from notifyidx.server.front import Front, FrontSettings
+from notifyidx.server.listeners import describe, open_listeners
+from notifyidx.service import systemd
 from notifyidx.service.control import serve_control
+from notifyidx.service.engine import Engine
 from notifyidx.service.operations import Operations
 from notifyidx.service.supervision import supervise
 from notifyidx.workers import sockets
@@ -24,71 +28,82 @@ log = logging.getLogger(__name__)
 
 
 class Service:
-    def __init__(self, data: DataFolder, config: Config, folder_urls: list[str]) -> None:
-        self._data = data
-        self._config = config
-        self._folder_urls = folder_urls
-        self._operations = Operations(data, config)
-        self._rebuild = False
-        self._stopping = anyio.Event()
-        self._answering = anyio.Event()
+    def __init__(self, engine: Engine) -> None:
+        self._engine = engine
+        self._operations = Operations(engine)
+        self._ready = anyio.Event()
 
-    async def run(self, socket_path: str, address: str | None) -> None:
+    async def run(self, folder_urls: list[str], socket_path: str, address: str | None) -> None:
+        data = self._engine.data
         with ExitStack() as stack:
-            listeners = [stack.enter_context(public_socket(socket_path, self._data))]
-            if address != "none":
-                listeners.append(stack.enter_context(tcp_socket(address)))
-            control = stack.enter_context(sockets.listen(str(self._data.control_socket)))
-            checks = stack.enter_context(sockets.listen(str(self._data.checker_socket)))
-            ports = [
-                f"http://{host}:{port}"
-                for host, port, *_ in (each.getsockname() for each in listeners[1:])
-            ]
+            # While one connection is open, searchers can make theirs even on a full disk.
+            catalog = stack.enter_context(Catalog(data.catalog))
+            listeners = stack.enter_context(open_listeners(socket_path, address, data))
+            control = stack.enter_context(sockets.listen(str(data.control_socket)))
+            checks = stack.enter_context(sockets.listen(str(data.checker_socket)))
             log.info(
                 "listening on %s; the data is in %s",
-                " and ".join([socket_path, *ports]),
-                self._data.path,
+                " and ".join(map(describe, listeners)),
+                data.path,
             )
             async with anyio.create_task_group() as parts:
-                parts.start_soon(self._stop_on_signal, parts.cancel_scope)
+                parts.start_soon(self._obey_signals, parts)
+                parts.start_soon(systemd.feed_watchdog)
                 parts.start_soon(serve_control, control, self._operations)
                 parts.start_soon(supervise, "the checker", lambda: self._check(checks))
                 parts.start_soon(supervise, "the HTTP front", lambda: self._answer(listeners))
-                await supervise("indexing", self._gather, self._note_failure)
+                parts.start_soon(self._become_ready, catalog)
+                await self._engine.keep_gathering(folder_urls)
                 parts.cancel_scope.cancel()
 
-    async def _stop_on_signal(self, everything: anyio.CancelScope) -> None:
-        with anyio.open_signal_receiver(signal.SIGINT, signal.SIGTERM) as signals:
-            async for _ in signals:
-                # A second signal skips the wait for the disk.
-                if self._stopping.is_set():
-                    everything.cancel()
-                self._stopping.set()
+    async def _become_ready(self, catalog: Catalog) -> None:
+        engine = self._engine
+        await engine.changed.until(lambda: engine.gatherer or engine.trouble)
+        stored = catalog.sources.all()
+        # Searchers take the sources from the catalog, and would still show one that was removed.
+        if engine.gatherer is None and merge_sources(stored, engine.config.source) != stored:
+            raise NotifyidxError(f"the configuration cannot be applied: {engine.trouble}")
+        if not any(source.is_active for source in stored):
+            log.warning("there are no sources yet: add one with `notifyidx index FOLDER`")
+        self._ready.set()
+        systemd.notify("READY=1")
+        while True:
+            systemd.notify(
+                f"STATUS={f'Indexing has stopped: {engine.trouble}' if engine.trouble else 'Serving'}"
+            )
+            await engine.changed.wait()
 
-    async def _gather(self) -> None:
-        if self._stopping.is_set():
-            return
-        async with self._operations.gathering(follow=True, rebuild=self._rebuild) as gatherer:
-            await gatherer.configure(self._folder_urls)
-            self._rebuild, self._folder_urls = False, []
-            if not gatherer.sources:
-                log.warning("there are no sources yet: add one with `notifyidx index FOLDER`")
-            self._answering.set()
-            await self._stopping.wait()
+    async def _obey_signals(self, parts: TaskGroup) -> None:
+        is_stopping = False
+        with anyio.open_signal_receiver(signal.SIGINT, signal.SIGTERM, signal.SIGHUP) as signals:
+            async for number in signals:
+                if number == signal.SIGHUP:
+                    parts.start_soon(self._reload)
+                elif is_stopping:
+                    # A second signal skips the wait for the disk.
+                    parts.cancel_scope.cancel()
+                else:
+                    is_stopping = True
+                    systemd.notify("STOPPING=1")
+                    self._engine.stop()
 
-    def _note_failure(self, error: BaseException) -> None:
-        self._operations.trouble = str(error)
-        self._rebuild |= isinstance(error, IndexDamaged)
-        self._answering.set()
+    async def _reload(self) -> None:
+        systemd.notify("RELOADING=1", f"MONOTONIC_USEC={time.monotonic_ns() // 1000}")
+        # The log and the status say why it failed.
+        with suppress(NotifyidxError):
+            await self._operations.reload()
+        systemd.notify("READY=1")
 
     async def _check(self, listener: socket.socket) -> None:
         with Pool(Checker) as checker:
             await checker.call(None, Checker.serve, OpenFile(listener.fileno()))
 
     async def _answer(self, listeners: list[socket.socket]) -> None:
-        config = self._config
-        with Pool(Front, bytes(self._data), config.workers, config.search_timeout) as front:
+        config = self._engine.config
+        settings = FrontSettings(
+            max(2, config.workers), config.search_timeout, config.anonymous_metrics
+        )
+        with Pool(Front, bytes(self._engine.data), settings) as front:
             await front.call(None, Front.load)
-            # Until the configuration has been applied, a removed source would still be shown.
-            await self._answering.wait()
+            await self._ready.wait()
             await front.call(None, Front.serve, [OpenFile(each.fileno()) for each in listeners])

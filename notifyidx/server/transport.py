@@ -11,7 +11,9 @@ from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 from notifyidx.config.locations import DataFolder
 from notifyidx.identity.accounts import peer_credentials
 from notifyidx.search.searcher import Searcher
-from notifyidx.server.api import CALLER, Api
+from notifyidx.server.api import Api
+from notifyidx.server.calls import CALLER
+from notifyidx.server.front import FrontSettings
 from notifyidx.workers.pool import Pool
 
 _KEEP_ALIVE_SECONDS = 120
@@ -33,13 +35,13 @@ class _Server(uvicorn.Server):
 
 
 async def serve_http(
-    data: DataFolder, listeners: list[socket.socket], size: int, search_timeout: float
+    data: DataFolder, listeners: list[socket.socket], settings: FrontSettings
 ) -> None:
-    with Pool(Searcher, bytes(data), None, size=max(2, size)) as searchers:
+    with Pool(Searcher, bytes(data), None, size=settings.searchers) as searchers:
         searchers.start_one()
         async with anyio.create_task_group() as background:
             config = uvicorn.Config(
-                Api(data, searchers, search_timeout, background).application(),
+                Api(data, searchers, settings, background).application(),
                 http=_CredentialsProtocol,
                 ws="none",
                 lifespan="off",

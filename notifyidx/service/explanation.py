@@ -6,7 +6,7 @@ import msgspec
 
 from notifyidx.catalog.documents import Document
 from notifyidx.catalog.folders import Folder
-from notifyidx.catalog.sources import State, StoredSource
+from notifyidx.catalog.sources import StoredSource
 from notifyidx.catalog.store import Catalog
 from notifyidx.config.locations import DataFolder
 from notifyidx.config.settings import Config
@@ -81,7 +81,11 @@ def explain(
                 document.cause,
             )
             _add_second_check(
-                answer, source, Claim(tuple(map(name_bytes, path)), document.version), identity
+                answer,
+                source,
+                folder,
+                Claim(tuple(map(name_bytes, path)), document.version),
+                identity,
             )
         else:
             answer.notes.append(
@@ -146,11 +150,11 @@ def _add_access(
 
 
 def _add_second_check(
-    answer: Explanation, source: StoredSource, claim: Claim, identity: Identity
+    answer: Explanation, source: StoredSource, folder: Folder, claim: Claim, identity: Identity
 ) -> None:
-    if source.state is State.OFFLINE:
-        answer.visible = False
-        answer.notes.append("Its source is offline.")
+    if any(gate.is_offline for gate in folder.lineage()):
+        answer.visible &= source.settings.offline == "last-known"
+        answer.notes.append("Its volume is offline.")
     elif answer.visible and source.settings.handler_type.is_local:
         (verdict,) = check(source.settings, identity, [claim])
         if verdict.finding is not Finding.READABLE:

@@ -2,6 +2,7 @@
 
 import fcntl
 import os
+import resource
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -11,12 +12,9 @@ from notifyidx.config.settings import Config
 from notifyidx.model.errors import NotifyidxError
 from notifyidx.workers.priority import lower_cpu_priority, set_disk_priority
 
-CONFIG_NOTE = "configuration"
-"""The file that the index was last run with, which commands that only read it follow."""
-
 
 @contextmanager
-def own_data(data: DataFolder, config: Config, config_path: str | None) -> Iterator[None]:
+def lock_data(data: DataFolder) -> Iterator[None]:
     os.umask(0o077)
     data.create()
     with open(data.lock, "a") as lock:
@@ -26,11 +24,24 @@ def own_data(data: DataFolder, config: Config, config_path: str | None) -> Itera
             raise NotifyidxError(
                 f"another notifyidx is using the data folder {data.path}"
             ) from None
+        yield
+
+
+@contextmanager
+def own_data(data: DataFolder, config: Config, config_path: str | None) -> Iterator[None]:
+    """Also bring the catalog up to the present format, and take on the configured priority."""
+    with lock_data(data):
+        # Each segment of the index is five open files.
+        _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
+        resource.setrlimit(resource.RLIMIT_NOFILE, (min(most_files, 1 << 16), most_files))
         lower_cpu_priority(config.nice)
         set_disk_priority(config.disk_priority)
-        with Catalog(data.catalog, writable=True) as catalog:
-            path = None if config_path is None else os.fsencode(os.path.abspath(config_path))
-            if catalog.note(CONFIG_NOTE) != path:
-                catalog.set_note(CONFIG_NOTE, path)
-                catalog.commit()
+        Catalog(data.catalog, writable=True).close()
+        data.config_link.unlink(missing_ok=True)
+        if config_path is not None:
+            data.config_link.symlink_to(os.path.abspath(config_path))
         yield
+
+
+def last_config(data: DataFolder) -> str | None:
+    return os.readlink(data.config_link) if data.config_link.is_symlink() else None

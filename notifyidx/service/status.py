@@ -1,7 +1,10 @@
 """The status report. `Status` is what the HTTP call returns."""
 
+import os
+import time
 from collections import Counter
 from collections.abc import Iterator, Mapping
+from enum import StrEnum
 from itertools import islice
 
 import msgspec
@@ -11,13 +14,21 @@ from notifyidx.catalog.sources import Origin, State, StoredSource, merge_sources
 from notifyidx.catalog.store import Catalog
 from notifyidx.config.locations import DataFolder
 from notifyidx.config.settings import Config
-from notifyidx.gather.context import Counters
+from notifyidx.gather.janitor import GRACE_SECONDS
 from notifyidx.gather.source import Progress
+from notifyidx.gather.totals import Counters, Totals
 from notifyidx.model.protocols import ItemPath
-from notifyidx.model.urls import display_path, item_url
+from notifyidx.model.urls import display_path, item_url, readable
 
 MAX_FAILURES = 10_000
+WORRYING_LAG_SECONDS = 900
 COUNTERS_NOTE = "counters"
+
+
+class Health(StrEnum):
+    OK = "ok"
+    WARNING = "warning"
+    CRITICAL = "critical"
 
 
 class SourceStatus(msgspec.Struct):
@@ -28,6 +39,7 @@ class SourceStatus(msgspec.Struct):
     documents: int
     pending: int
     failed: int
+    lag_seconds: float
     notes: list[str]
 
 
@@ -47,76 +59,116 @@ class Status(msgspec.Struct, omit_defaults=True):
     sources: list[SourceStatus]
     removed_sources: list[SourceStatus]
     running: bool
+    health: Health
+    trouble: str | None
+    """Why indexing has stopped."""
+    notes: list[str]
+    data: str
+    config: str | None
     failures: list[Failure] | None = None
 
 
 class Live(msgspec.Struct):
     """What only a running service knows."""
 
-    counters: Counters
+    totals: Totals
     progress: Mapping[int, Progress]
     trouble: str | None
-    """Why nothing is being gathered."""
+    config_trouble: str | None
 
 
 def report_status(
-    data: DataFolder, config: Config, live: Live | None, *, with_failures: bool
+    data: DataFolder,
+    config: Config,
+    config_path: str | None,
+    live: Live | None,
+    *,
+    with_failures: bool,
 ) -> Status:
     with Catalog(data.catalog) as catalog, catalog.snapshot():
-        stored = (
-            catalog.sources.all() if live else merge_sources(catalog.sources.all(), config.source)
-        )
-        tallies = catalog.documents.tallies()
-        failed_folders = Counter(source for source, _, _ in _folder_problems(catalog))
-        advice = catalog.descriptors.advice()
-        sources = []
-        for source in stored:
-            tally = tallies.get(source.id, Tally())
-            state, progress = _condition(source, live)
-            hidden = [
-                f"Only root finds {count:,} files or folders, and what is in them. {text}"
-                for id, text, count in advice
-                if id == source.id
-            ]
-            sources.append(
-                SourceStatus(
-                    source.settings.name,
-                    source.settings.url,
-                    State.DEGRADED
-                    if hidden and state in (State.WATCHING, State.POLLING)
-                    else state,
-                    source.origin,
-                    tally.documents,
-                    progress.pending,
-                    tally.failed + failed_folders[source.id],
-                    progress.notes + hidden,
-                )
-            )
+        stored = catalog.sources.all()
+        if live is None:
+            stored = merge_sources(stored, config.source)
+        sources = list(_source_statuses(catalog, stored, live))
         active = [source for source in sources if source.origin is not Origin.REMOVED]
+        last_counters = msgspec.json.decode(catalog.note(COUNTERS_NOTE) or "{}", type=Counters)
         return Status(
             documents=sum(source.documents for source in active),
             pending=sum(source.pending for source in active) + catalog.journal.length(),
             failed=sum(source.failed for source in active),
-            counters=live.counters
-            if live
-            else msgspec.json.decode(catalog.note(COUNTERS_NOTE) or "{}", type=Counters),
+            counters=live.totals.counters if live else last_counters,
             sources=active,
             removed_sources=[source for source in sources if source.origin is Origin.REMOVED],
             running=live is not None,
+            health=_health(active, live),
+            trouble=live.trouble if live else None,
+            notes=[readable(live.config_trouble)] if live and live.config_trouble else [],
+            data=readable(str(data.path)),
+            config=config_path and readable(os.path.abspath(config_path)),
             failures=list(islice(_failures(catalog, stored), MAX_FAILURES))
             if with_failures
             else None,
         )
 
 
-def _condition(source: StoredSource, live: Live | None) -> tuple[State, Progress]:
-    if live is not None and live.trouble is not None and source.is_active:
-        return State.DEGRADED, Progress(
-            0, [f"Indexing has stopped, and resumes by itself: {live.trouble}"]
+def _source_statuses(
+    catalog: Catalog, stored: list[StoredSource], live: Live | None
+) -> Iterator[SourceStatus]:
+    tallies = catalog.documents.tallies()
+    failed_folders = Counter(source for source, _, _ in _folder_problems(catalog))
+    advice = catalog.descriptors.advice()
+    set_aside = catalog.set_aside(until_after=time.time() + GRACE_SECONDS)
+    for source in stored:
+        name, tally = source.settings.name, tallies.get(source.id, Tally())
+        state, progress = _condition(source, live)
+        notes = [
+            f"Only root finds {count:,} files or folders, and what is in them. {text}"
+            for id, text, count in advice
+            if id == source.id
+        ]
+        if notes and state in (State.WATCHING, State.POLLING):
+            state = State.DEGRADED
+        notes += [
+            f"What {path or 'its root'} held before it was replaced is hidden, and kept until "
+            f"{time.strftime('%Y-%m-%d', time.localtime(expires))}. `notifyidx adopt` deletes it now."
+            for id, path, expires in set_aside
+            if id == source.id
+        ]
+        yield SourceStatus(
+            name,
+            source.settings.url,
+            state,
+            source.origin,
+            tally.documents,
+            progress.pending,
+            tally.failed + failed_folders[source.id],
+            progress.lag,
+            progress.notes + notes,
         )
-    if live is not None and source.id in live.progress:
+
+
+def _condition(source: StoredSource, live: Live | None) -> tuple[State, Progress]:
+    if live is None or not source.is_active:
+        return State.OFFLINE, Progress()
+    if live.trouble is not None:
+        return State.DEGRADED, Progress(
+            notes=[f"Indexing has stopped, and resumes by itself: {live.trouble}."]
+        )
+    if source.id in live.progress:
         return source.state, live.progress[source.id]
-    return State.CRAWLING if live and source.is_active else State.OFFLINE, Progress(0, [])
+    return State.CRAWLING, Progress()
+
+
+def _health(sources: list[SourceStatus], live: Live | None) -> Health:
+    states = {source.state for source in sources}
+    if live is None or live.trouble or State.OFFLINE in states:
+        return Health.CRITICAL
+    is_lagging = any(source.lag_seconds > WORRYING_LAG_SECONDS for source in sources)
+    return (
+        Health.WARNING
+        if is_lagging or live.config_trouble or State.DEGRADED in states
+        else Health.OK
+    )
 
 
 def _folder_problems(catalog: Catalog) -> Iterator[tuple[int, ItemPath, str]]:

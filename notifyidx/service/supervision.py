@@ -6,6 +6,7 @@ from collections.abc import Awaitable, Callable, Iterator
 
 import anyio
 
+from notifyidx.catalog.database import DatabaseError
 from notifyidx.model.errors import NotifyidxError
 
 _FIRST_PAUSE = 0.02
@@ -27,7 +28,7 @@ def causes(error: BaseException) -> Iterator[BaseException]:
 async def supervise(
     name: str,
     run: Callable[[], Awaitable[None]],
-    on_failure: Callable[[BaseException], None] | None = None,
+    recover: Callable[[BaseException], Awaitable[None]] | None = None,
 ) -> None:
     """Return when `run` does."""
     pause, last_message = _FIRST_PAUSE, None
@@ -41,14 +42,14 @@ async def supervise(
             pause, last_message = _FIRST_PAUSE, None
         if str(error) != last_message:
             last_message = str(error)
-            is_expected = isinstance(error, NotifyidxError | OSError)
+            is_expected = isinstance(error, NotifyidxError | OSError | DatabaseError)
             log.error(
                 "%s stopped, and is started again: %s",
                 name,
                 error,
                 exc_info=None if is_expected else error,
             )
-        if on_failure is not None:
-            on_failure(error)
+        if recover is not None:
+            await recover(error)
         await anyio.sleep(pause)
         pause = min(2 * pause, _LONGEST_PAUSE)

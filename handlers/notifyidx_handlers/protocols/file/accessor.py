@@ -5,7 +5,7 @@ import os
 import stat
 import time
 from collections.abc import Callable, Iterable
-from functools import cache, cached_property, wraps
+from functools import cache, wraps
 from typing import BinaryIO, Literal, ParamSpec, TypeVar
 from urllib.parse import quote
 
@@ -17,12 +17,14 @@ from notifyidx.model import (
     Child,
     Descriptor,
     Facts,
+    ItemForbidden,
     ItemGone,
+    ItemPath,
     ItemUnreadable,
     Kind,
 )
 from notifyidx_handlers.protocols.file import posix
-from notifyidx_handlers.protocols.file.mounts import Mount, MountTable
+from notifyidx_handlers.protocols.file.mounts import MountTable, Volume
 
 Permissions = Literal["auto", "mode-bits", "readers"]
 Arguments = ParamSpec("Arguments")
@@ -59,6 +61,8 @@ def translate_errors(function: Callable[Arguments, Result]) -> Callable[Argument
             return function(*arguments, **options)
         except (FileNotFoundError, NotADirectoryError) as error:
             raise ItemGone(error.strerror) from error
+        except PermissionError as error:
+            raise ItemForbidden(error.strerror) from error
         except OSError as error:
             raise ItemUnreadable(error.strerror or str(error)) from error
 
@@ -73,26 +77,37 @@ class FileAccessor(Accessor):
     ) -> None:
         self._fd = fd
         self._permissions = permissions
-        self._folder_mount = None if folder is None else (folder._device, folder.mount)
+        self._inherited = None if folder is None else folder._device_and_volume()
+        self._own: tuple[int, Volume] | None = None
         self.pinned_path = f"/proc/self/fd/{fd}"
         """Leads to this inode, wherever it is moved."""
 
-    @cached_property
-    def _device(self) -> int:
-        return os.fstat(self._fd).st_dev
+    def _device_and_volume(self) -> tuple[int, Volume]:
+        if self._own is None:
+            status = os.fstat(self._fd)
+            # A folder may be a bind mount, which its device does not show.
+            if (
+                self._inherited
+                and self._inherited[0] == status.st_dev
+                and not stat.S_ISDIR(status.st_mode)
+            ):
+                self._own = self._inherited
+            else:
+                self._own = status.st_dev, _mount_table().volume_of(self._fd, status.st_dev)
+        return self._own
 
-    @cached_property
-    def mount(self) -> Mount:
-        return _mount_table().mount_of(self._fd)
+    @property
+    def volume(self) -> Volume:
+        return self._device_and_volume()[1]
 
     @translate_errors
     def facts(self) -> Facts:
         status = os.fstat(self._fd)
         kind = _KINDS.get(stat.S_IFMT(status.st_mode), Kind.OTHER)
-        key = f"{status.st_dev:x}:{status.st_ino:x}"
+        key = f"{self.volume.id}:{status.st_ino:x}"
         if kind is Kind.FOLDER:
             # A bind mount shows one inode in two places.
-            return Facts(kind, key=key + quote(os.fsencode(self.mount.point)))
+            return Facts(kind, key=f"{key}:{quote(os.fsencode(self.volume.mount.point))}")
         tick = _FINE_TICK_NS if status.st_ctime_ns % 10_000_000 else _COARSE_TICK_NS
         return Facts(
             kind,
@@ -115,7 +130,7 @@ class FileAccessor(Accessor):
         while True:
             status = os.fstat(self._fd)
             attributes = self._attribute_names()
-            if self._permissions == "auto" and (doubt := self._doubt(status, attributes)):
+            if self._permissions == "auto" and (doubt := self._doubt(attributes)):
                 advice = f"{doubt}, so mode bits do not say who may read. {_ADVICE}"
                 return (AccessList("read", (AccessEntry(True, ROOT),), advice),)
             acl = self._acl() if posix.ACL_ATTRIBUTE in attributes else None
@@ -142,9 +157,8 @@ class FileAccessor(Accessor):
                 raise
             return None
 
-    def _doubt(self, status: os.stat_result, attributes: list[str]) -> str | None:
-        known = self._folder_mount
-        mount = known[1] if known and known[0] == status.st_dev else self.mount
+    def _doubt(self, attributes: list[str]) -> str | None:
+        mount = self.volume.mount
         if not mount.has_true_modes:
             return f"They are on a {mount.type} mount"
         foreign = _FOREIGN_ACLS.intersection(attributes)
@@ -157,10 +171,20 @@ class FileAccessor(Accessor):
 
     @translate_errors
     def child(self, name: str) -> "FileAccessor":
-        if name in ("", ".", "..") or "/" in name or "\0" in name:
-            raise ItemGone(f"{name!r} cannot be a file's name")
-        fd = os.open(name, os.O_PATH | os.O_NOFOLLOW, dir_fd=self._fd)
-        return FileAccessor(fd, self._permissions, self)
+        self._device_and_volume()
+        return FileAccessor(_open_name(self._fd, name), self._permissions, self)
+
+    @translate_errors
+    def descendant(self, path: ItemPath) -> "FileAccessor":
+        """Go name by name, which follows no symbolic link and has no limit on a path's length."""
+        fd = os.dup(self._fd)
+        for name in path:
+            try:
+                below = _open_name(fd, name)
+            finally:
+                os.close(fd)
+            fd = below
+        return FileAccessor(fd, self._permissions)
 
     @translate_errors
     def open(self) -> BinaryIO:
@@ -172,6 +196,12 @@ class FileAccessor(Accessor):
         if self._fd >= 0:
             os.close(self._fd)
             self._fd = -1
+
+
+def _open_name(folder: int, name: str) -> int:
+    if name in ("", ".", "..") or "/" in name or "\0" in name:
+        raise ItemGone(f"{name!r} cannot be a file's name")
+    return os.open(name, os.O_PATH | os.O_NOFOLLOW, dir_fd=folder)
 
 
 def _kind_of(entry: os.DirEntry[str]) -> Kind:

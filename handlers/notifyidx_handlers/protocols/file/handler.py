@@ -2,9 +2,18 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from pathlib import PurePath
 
-from notifyidx.model import Change, ConfigError, ProtocolHandler, Watcher, local_path
-from notifyidx_handlers.protocols.file.accessor import Permissions, translate_errors
+from notifyidx.model import (
+    Change,
+    ConfigError,
+    ItemPath,
+    ProtocolHandler,
+    Replacement,
+    Watcher,
+    local_path,
+)
+from notifyidx_handlers.protocols.file.accessor import FileAccessor, Permissions, translate_errors
 from notifyidx_handlers.protocols.file.root import RootAccessor
 
 
@@ -28,6 +37,22 @@ class FileHandler(ProtocolHandler):
     @translate_errors
     def root(self) -> RootAccessor:
         return RootAccessor(self._path, self.options.permissions)
+
+    def access(self, path: ItemPath) -> FileAccessor:
+        if not path:
+            return self.root()
+        with self.root() as root:
+            return root.descendant(path)
+
+    def replacement(self, old_key: str, new_key: str) -> Replacement:
+        old_volume, old_inode, old_mount_point = old_key.split(":")
+        new_volume, new_inode, new_mount_point = new_key.split(":")
+        if (old_volume, old_inode) == (new_volume, new_inode):
+            return Replacement.SAME_FOLDER
+        if PurePath(new_mount_point) in PurePath(old_mount_point).parents:
+            return Replacement.UNMOUNTED
+        is_same_mount = (old_volume, old_mount_point) == (new_volume, new_mount_point)
+        return Replacement.OTHER_FOLDER if is_same_mount else Replacement.OTHER_VOLUME
 
     def watcher(self, notify: Callable[[Change], None]) -> Watcher:
         from notifyidx_handlers.protocols.file.watcher import FileWatcher

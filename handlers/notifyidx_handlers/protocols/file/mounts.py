@@ -4,6 +4,7 @@ import os
 import re
 import select
 import threading
+import zlib
 from typing import NamedTuple
 
 # A server or a host decides who may read these, and changes them without telling this kernel.
@@ -18,6 +19,7 @@ _MOUNT_ID = re.compile(rb"mnt_id:\s*(\d+)")
 class Mount(NamedTuple):
     point: str
     type: str
+    device: str
     options: frozenset[str]
 
     @property
@@ -37,10 +39,18 @@ def parse_mount_table(table: str) -> dict[int, Mount]:
     mounts = {}
     for line in table.split("\n")[:-1]:
         fields = line.split(" ")
-        file_system_type = fields[fields.index("-", 6) + 1]
+        file_system_type, device, options = fields[fields.index("-", 6) + 1 :]
         point = _OCTAL_ESCAPE.sub(lambda escape: chr(int(escape[1], 8)), fields[4])
-        mounts[int(fields[0])] = Mount(point, file_system_type, frozenset(fields[-1].split(",")))
+        mounts[int(fields[0])] = Mount(
+            point, file_system_type, device, frozenset(options.split(","))
+        )
     return mounts
+
+
+class Volume(NamedTuple):
+    id: str
+    """Stays the same across reboots, where device numbers may not."""
+    mount: Mount
 
 
 class MountTable:
@@ -50,6 +60,7 @@ class MountTable:
         self._changed.register(self._file, select.POLLPRI)
         self._lock = threading.Lock()
         self._mounts: dict[int, Mount] = {}
+        self._volumes: dict[tuple[int, int], Volume] = {}
 
     def fileno(self) -> int:
         return self._file.fileno()
@@ -61,7 +72,7 @@ class MountTable:
         self._file.seek(0)
         return parse_mount_table(os.fsdecode(self._file.readall()))
 
-    def mount_of(self, fd: int) -> Mount:
+    def volume_of(self, fd: int, device: int) -> Volume:
         details = os.open(f"/proc/self/fdinfo/{fd}", os.O_RDONLY)
         try:
             mount_id = int(_MOUNT_ID.findall(os.read(details, 4096))[0])
@@ -69,6 +80,11 @@ class MountTable:
             os.close(details)
         with self._lock:
             if self._changed.poll(0) or not self._mounts:
-                self._mounts = self.read()
+                self._mounts, self._volumes = self.read(), {}
+            mounts, volumes = self._mounts, self._volumes
+        if (mount_id, device) not in volumes:
             # The table leaves out the mount that a chroot's root lies in.
-            return self._mounts.get(mount_id) or Mount("/", "unlisted", frozenset())
+            mount = mounts.get(mount_id) or Mount("/", "unlisted", "", frozenset())
+            id = os.fstatvfs(fd).f_fsid or zlib.crc32(os.fsencode(mount.device))
+            volumes[mount_id, device] = Volume(f"{id:x}", mount)
+        return volumes[mount_id, device]

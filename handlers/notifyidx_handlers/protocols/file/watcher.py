@@ -51,8 +51,8 @@ class FileWatcher(Watcher):
             if (watch := self._inotify.add(folder.pinned_path, _INSIDE)) is not None:
                 self._keys.setdefault(watch, set()).add(key)
                 self._watches[key] = watch
-        if not folder.mount.reports_changes:
-            raise Unwatchable(f"a {folder.mount.type} mount hides other machines' changes")
+        if not folder.volume.mount.reports_changes:
+            raise Unwatchable(f"a {folder.volume.mount.type} mount hides other machines' changes")
 
     def _watch_above(self, root: RootAccessor) -> None:
         """A chmod or rename up there changes who may read, or where the source's URL leads."""

@@ -27,7 +27,8 @@ CREATE TABLE folders (
     key TEXT,
     problem TEXT,
     opened_after INTEGER NOT NULL DEFAULT 0,
-    expires REAL
+    expires REAL,
+    is_offline INTEGER NOT NULL DEFAULT 0
 );
 CREATE INDEX folders_by_parent ON folders (parent);
 CREATE INDEX detached_folders ON folders (expires) WHERE expires IS NOT NULL;

@@ -1,0 +1,58 @@
+"""Erases an item from everything that is stored, now."""
+
+import time
+from collections.abc import Iterator
+
+import msgspec
+
+from notifyidx.catalog.folders import Folder
+from notifyidx.gather.context import Context
+from notifyidx.gather.janitor import GRACE_SECONDS, Janitor
+from notifyidx.model.protocols import ItemPath
+from notifyidx.model.urls import item_url, path_below
+
+
+class Purged(msgspec.Struct):
+    documents: int
+    """How many were in the index. Whatever had been deleted already is erased as well."""
+    copies: int
+    """Other documents with the very same bytes, for which the text is still stored."""
+
+
+async def purge(context: Context, janitor: Janitor, url: str) -> Purged:
+    catalog = context.catalog
+    # Text that is on its way in would be stored after the sweep.
+    filtering = set(context.being_filtered)
+    await context.committed.until(lambda: context.being_filtered.isdisjoint(filtering))
+
+    contents: list[int | None] = []
+    for top, path in list(_ways_to(context, url)):
+        folder, rest = top.descend(path)
+        if not rest:
+            contents += await janitor.expire_documents(list(folder.subtree()))
+            if folder.expires is not None:
+                folder.expires = 0
+                catalog.folders.save(folder)
+        elif len(rest) == 1 and (document := catalog.documents.find(folder.id, rest[0])):
+            catalog.documents.expire(document)
+            contents.append(document.content)
+    context.commit()
+    # An earlier version may be kept under another name, so nothing retired is spared.
+    await janitor.sweep(time.time() + GRACE_SECONDS)
+    await janitor.erase()
+    return Purged(len(contents), catalog.documents.count_copies({id for id in contents if id}))
+
+
+def _ways_to(context: Context, url: str) -> Iterator[tuple[Folder, ItemPath]]:
+    """Yield each tree that the URL is in or above, the detached ones too, with the path in it."""
+    folders = context.catalog.folders
+    for source in context.catalog.sources.all():
+        root_url = source.settings.url
+        tops = [(folders.by_id[source.root], root_url)] if source.root else []
+        for top in folders.detached():
+            if top.source == source.id:
+                tops.append((top, item_url(root_url, tuple(filter(None, top.name.split("/"))))))
+        for top, top_url in tops:
+            path = () if path_below(url, top_url) is not None else path_below(top_url, url)
+            if path is not None:
+                yield top, path
