@@ -9,6 +9,7 @@ import subprocess
 import sys
 import time
 import traceback
+from contextlib import contextmanager
 from http.client import HTTPConnection
 from pathlib import Path
 from typing import NamedTuple
@@ -229,3 +230,28 @@ class Installation:
         results = self.search(query, user, limit=1000, **parameters)
         assert total == results["total"] == len(results["hits"]), (total, self.names(results))
         return self.names(results)
+
+
+@contextmanager
+def frozen(*pids):
+    """Keep processes from running, so that they fall behind."""
+    for pid in pids:
+        os.kill(pid, signal.SIGSTOP)
+    try:
+        yield
+    finally:
+        for pid in pids:
+            os.kill(pid, signal.SIGCONT)
+
+
+def fill_event_queue(folder):
+    """Raise more events than the kernel queues, so that a frozen service loses the next ones."""
+    limit = int(Path("/proc/sys/fs/inotify/max_queued_events").read_text())
+    files = [folder / "~$one", folder / "~$other"]
+    for file in files:
+        file.touch()
+    # The kernel merges an event with the one before it only.
+    for number in range(limit + 1):
+        os.utime(files[number % 2])
+    for file in files:
+        file.unlink()

@@ -110,10 +110,13 @@ class Documents:
         query = f"SELECT count(*) FROM documents WHERE content {IN_LIST}"
         return int(self._sql(query, id_list(contents)).fetchone()[0])
 
-    def doubt_failures(self) -> None:
-        """Have the next crawl filter again whatever a filter has failed on."""
-        self._sql("UPDATE contents SET digest = randomblob(16) WHERE failure IS NOT NULL")
-        self._sql("UPDATE documents SET version = NULL WHERE outcome = ?", (Outcome.FAILED,))
+    def doubt_failures(self, beginning: str = "") -> None:
+        """Have the next crawl filter again whatever has failed with a cause that begins so."""
+        pattern = (f"{beginning}%",)
+        self._sql("UPDATE contents SET digest = randomblob(16) WHERE failure LIKE ?", pattern)
+        self._sql(
+            "UPDATE documents SET version = NULL WHERE outcome = 'failed' AND cause LIKE ?", pattern
+        )
 
     def tallies(self) -> dict[int, Tally]:
         """Count each source's documents."""

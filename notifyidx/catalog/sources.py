@@ -1,17 +1,17 @@
 """The sources that the catalog holds data for. A source is known by its URL."""
 
 import os
-import re
 from collections.abc import Iterable
 from enum import StrEnum
 from functools import lru_cache
 from itertools import count
 
 import msgspec
+from msgspec.structs import replace
 
 from notifyidx.catalog.database import Connection
 from notifyidx.config.settings import Source
-from notifyidx.model.urls import display_path
+from notifyidx.model.urls import display_path, printable, resolved_url
 
 
 class Origin(StrEnum):
@@ -51,39 +51,44 @@ def _decode(
 
 
 def merge_sources(
-    stored: Iterable[StoredSource], configured: Iterable[Source], folder_urls: Iterable[str] = ()
+    stored: list[StoredSource], configured: Iterable[Source], folder_urls: Iterable[str] = ()
 ) -> list[StoredSource]:
     """Return the sources as a configuration and a command line make them. New ones have id 0."""
-    replace = msgspec.structs.replace
-    sources = {
-        source.settings.url: source
-        if source.origin is Origin.COMMAND_LINE
-        else replace(source, origin=Origin.REMOVED)
-        for source in stored
-    }
+    sources = {source.settings.url: replace(source, origin=Origin.REMOVED) for source in stored}
+    names: set[str] = set()
+    places: set[str] = set()
 
     def define(settings: Source, origin: Origin) -> None:
-        known = sources.get(settings.url) or StoredSource(0, settings, origin)
-        sources[settings.url] = replace(known, settings=settings, origin=origin)
+        settings = replace(settings, resolved=resolved_url(settings.url))
+        # One folder under two names is one source, or every hit would come twice.
+        if settings.resolved not in places:
+            places.add(settings.resolved)
+            names.add(settings.name.lower())
+            known = sources.get(settings.url) or StoredSource(0, settings, origin)
+            sources[settings.url] = replace(known, settings=settings, origin=origin)
 
     for settings in configured:
         define(settings, Origin.CONFIGURATION)
-    taken = {s.settings.name.lower() for s in sources.values() if s.origin is Origin.CONFIGURATION}
-    remembered = [url for url, source in sources.items() if source.origin is Origin.COMMAND_LINE]
-    for url in dict.fromkeys([*remembered, *folder_urls]):
-        if url not in sources or sources[url].origin is not Origin.CONFIGURATION:
-            wanted = sources[url].settings.name if url in remembered else _name_for(url)
-            names = (wanted if number == 1 else f"{wanted}-{number}" for number in count(1))
-            name = next(name for name in names if name.lower() not in taken)
-            taken.add(name.lower())
-            define(Source(name=name, url=url), Origin.COMMAND_LINE)
+    remembered = {
+        s.settings.url: s.settings.name for s in stored if s.origin is Origin.COMMAND_LINE
+    }
+    for url in (*remembered, *folder_urls):
+        wanted = remembered.get(url) or _name_for(url)
+        candidates = (wanted if number == 1 else f"{wanted}-{number}" for number in count(1))
+        name = next(name for name in candidates if name.lower() not in names)
+        define(Source(name=name, url=url), Origin.COMMAND_LINE)
     return list(sources.values())
 
 
-def _name_for(url: str) -> str:
-    return (
-        re.sub(r"[^\w .-]+", "-", os.path.basename(display_path(url) or "")).strip(" .-") or "root"
+def has_other_access_rules(stored: Iterable[StoredSource], source: StoredSource) -> bool:
+    """Whether its descriptors were read under other options, and so cannot be believed."""
+    return any(
+        old.id == source.id and old.settings.options != source.settings.options for old in stored
     )
+
+
+def _name_for(url: str) -> str:
+    return printable(os.path.basename(display_path(url) or "")).strip() or "root"
 
 
 class Sources:

@@ -1,6 +1,7 @@
 """The `notifyidx` command. Each subcommand imports only what it needs, to start quickly."""
 
 import io
+import os
 import signal
 import sys
 from collections.abc import Sequence
@@ -12,6 +13,11 @@ from notifyidx.model.errors import NotifyidxError, UsageError
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    if sys.getfilesystemencoding() != "utf-8" and argv is None:
+        # Names and patterns must mean the same bytes whatever the locale.
+        os.execv(
+            sys.executable, [sys.executable, "-X", "utf8", "-P", "-m", "notifyidx", *sys.argv[1:]]
+        )
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")

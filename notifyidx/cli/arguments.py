@@ -3,9 +3,12 @@
 import argparse
 import math
 import os
+import re
+import sys
 from collections.abc import Sequence
 from typing import Any
 
+_EXCLUDED_WORD = re.compile(r"-(?!h$)[^-\d].*")
 _LOCATIONS = {
     "data": ("FOLDER", "where the index is kept"),
     "config": ("FILE", "the configuration file"),
@@ -46,7 +49,7 @@ def _add_identity(parser: argparse.ArgumentParser) -> None:
         action="append",
         default=[],
         metavar="P",
-        help="act as these principals: uid:1000, group:hr, …",
+        help="act as these principals; for local files uid:1000, gid:100 and so on",
     )
 
 
@@ -157,7 +160,11 @@ def _parser() -> argparse.ArgumentParser:
 
 
 def parse_arguments(argv: Sequence[str] | None) -> argparse.Namespace:
-    arguments = _parser().parse_args(argv)
+    words = list(sys.argv[1:] if argv is None else argv)
+    if "search" in words:
+        # In a query, -word excludes a word. With a space before it, it is not taken for an option.
+        words = [f" {word}" if _EXCLUDED_WORD.fullmatch(word) else word for word in words]
+    arguments = _parser().parse_args(words)
     for name in _LOCATIONS:
         value = getattr(arguments, name, None) or os.environ.get(f"NOTIFYIDX_{name.upper()}")
         setattr(arguments, name, os.path.expanduser(value) if value else None)

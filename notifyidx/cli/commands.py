@@ -10,7 +10,7 @@ from notifyidx.cli import output
 from notifyidx.client.connection import call
 from notifyidx.client.discovery import find_service
 from notifyidx.model.errors import NotifyidxError, TimedOut, UsageError
-from notifyidx.model.urls import scheme_of, to_url
+from notifyidx.model.urls import resolved_url, scheme_of, to_url
 
 if TYPE_CHECKING:
     from notifyidx.cli.local import Local
@@ -32,6 +32,16 @@ def _local(arguments: Namespace) -> "Local":
 
 def _url(url_or_path: str) -> str:
     return to_url(url_or_path if scheme_of(url_or_path) else os.path.abspath(url_or_path))
+
+
+def _item_url(url_or_path: str) -> str:
+    """The way to an item may lead through symbolic links that its source knows nothing of."""
+    folder, name = os.path.split(output.path_of(_url(url_or_path)))
+    return (
+        _url(url_or_path)
+        if scheme_of(folder)
+        else to_url(os.path.join(os.path.realpath(folder), name))
+    )
 
 
 def _folder_urls(folders: list[str]) -> list[str]:
@@ -65,6 +75,10 @@ def index(arguments: Namespace) -> None:
         return
     with output.progress_bar() as show_progress:
         if service := _service(arguments):
+            if arguments.config and not _is_services_config(service, arguments.config):
+                output.complain(
+                    f"the running service crawls by its own settings, not {arguments.config}"
+                )
             service("POST", "/v1/crawl", {"folder": urls})
             while show_progress and (status := service("GET", "/v1/status", {}))["pending"]:
                 show_progress(status)
@@ -80,8 +94,16 @@ def index(arguments: Namespace) -> None:
     _show(arguments, status, output.show_crawl_summary)
 
 
+def _is_services_config(service: Callable[..., Any], path: str) -> bool:
+    in_use = service("GET", "/v1/status", {})["config"]
+    return in_use is not None and os.path.realpath(in_use) == os.path.realpath(path)
+
+
 def search(arguments: Namespace) -> None:
-    query, scope = " ".join(arguments.query), arguments.scope and _url(arguments.scope)
+    query, scope = (
+        " ".join(arguments.query),
+        arguments.scope and resolved_url(_url(arguments.scope)),
+    )
     if service := _service(arguments):
         names = ("limit", "offset", "match", "principal", "all")
         parameters = {name: getattr(arguments, name) for name in names}
@@ -117,7 +139,7 @@ def status(arguments: Namespace) -> int:
 
 
 def explain(arguments: Namespace) -> None:
-    url = _url(arguments.item)
+    url = _item_url(arguments.item)
     if service := _service(arguments):
         parameters = {"url": url, "as": arguments.as_user, "principal": arguments.principal}
         explanation = service("GET", "/v1/explain", parameters)
@@ -153,7 +175,7 @@ def adopt(arguments: Namespace) -> None:
 
 
 def purge(arguments: Namespace) -> None:
-    url = _url(arguments.item)
+    url = _item_url(arguments.item)
     if service := _service(arguments):
         purged = service("POST", "/v1/purge", {"url": url})
     else:
@@ -187,7 +209,7 @@ def reindex(arguments: Namespace) -> None:
 
 
 def _local_to_service(arguments: Namespace) -> Any:
-    """Have a command that reads the data folder itself use the running service's. Return its status."""
+    """Point a command at the running service's files, and return that service's status."""
     if (service := _service(arguments)) is None:
         return None
     report = service("GET", "/v1/status", {})

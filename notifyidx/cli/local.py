@@ -5,7 +5,6 @@ import os
 import sys
 from argparse import Namespace
 from collections.abc import Awaitable, Callable, Iterator
-from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -21,7 +20,7 @@ from notifyidx.config.settings import Config
 from notifyidx.identity.accounts import own_credentials
 from notifyidx.identity.delegation import acting_identity
 from notifyidx.model.errors import ConfigError, Forbidden, NotifyidxError, StorageError, UsageError
-from notifyidx.model.urls import readable
+from notifyidx.model.urls import readable, resolved_url
 from notifyidx.service.logs import start_logging
 from notifyidx.service.ownership import last_config, lock_data, own_data
 
@@ -53,9 +52,10 @@ def _run(main: Callable[[], Awaitable[Result]]) -> Result:
 class Local:
     def __init__(self, data_path: str | None, config_path: str | None) -> None:
         self._data = DataFolder(data_path or default_data())
-        self._config_path = config_path
-        if config_path is None and os.path.exists(default := default_config()):
-            self._config_path = default
+        # Without its configuration, every configured source would count as removed.
+        known = [last_config(self._data), default_config()]
+        candidates = (path for path in (known if data_path else reversed(known)) if path)
+        self._config_path = config_path or next(filter(os.path.exists, candidates), None)
         self._config = load_config(self._config_path) if self._config_path else Config()
 
     def _has_index(self) -> bool:
@@ -66,18 +66,12 @@ class Local:
                 f"no service is running, and {self._data.path} is private to its account"
             ) from None
 
-    def _open_existing(self) -> None:
-        """Given no configuration, a command follows the one that the index last ran with."""
+    def _require_index(self) -> None:
         if not self._has_index():
             raise NotifyidxError(
                 f"no service is running, and there is no index in {self._data.path}: "
                 "start with `notifyidx serve FOLDER` or `notifyidx index FOLDER`"
             )
-        if self._config_path is None:
-            last_used = last_config(self._data)
-            if last_used and os.path.exists(last_used):
-                self._config_path = last_used
-                self._config = load_config(self._config_path)
 
     def _own(self, main: Callable[["Engine"], Awaitable[Result]]) -> Result:
         from notifyidx.service.engine import Engine
@@ -104,8 +98,6 @@ class Local:
     ) -> Any:
         from notifyidx.service.one_shot import crawl_once
 
-        if not folder_urls and self._has_index():
-            self._open_existing()
         report = show_progress and (lambda status: show_progress(msgspec.to_builtins(status)))
         self._own(
             lambda engine: crawl_once(engine, folder_urls, report, full=full, timeout=timeout)
@@ -115,19 +107,19 @@ class Local:
     def operate(self, action: Callable[["Operations"], Awaitable[object]]) -> Any:
         from notifyidx.service.one_shot import operate_once
 
-        self._open_existing()
+        self._require_index()
         return msgspec.to_builtins(self._own(lambda engine: operate_once(engine, action)))
 
     def check(self, *, repair: bool) -> Any:
         from notifyidx.service.checking import check
 
-        self._open_existing()
+        self._require_index()
         return msgspec.to_builtins(self._own(lambda engine: check(engine, repair=repair)))
 
     def rebuild(self) -> None:
         from notifyidx.service.one_shot import rebuild_once
 
-        self._open_existing()
+        self._require_index()
         self._own(rebuild_once)
 
     def restore(self, path: str) -> Any:
@@ -139,8 +131,6 @@ class Local:
     def examine(self) -> Iterator[Any]:
         from notifyidx.service.doctor import Diagnosis, Level, examine
 
-        with suppress(NotifyidxError):
-            self._open_existing()
         yield Diagnosis(Level.OK, "configuration", self._config_path or "none; the defaults apply")
         yield from examine(self._data, self._config)
 
@@ -159,7 +149,7 @@ class Local:
             raise UsageError("there is nothing to index: name a folder, or configure a source")
         router = Router(self._config.filters)
         for source in sources:
-            if not folder_urls or source.url in folder_urls:
+            if not folder_urls or source.resolved in map(resolved_url, folder_urls):
                 rules = Rules(source, fences_of(source, sources, self._data.path), router)
                 yield from map(msgspec.to_builtins, preview_crawl(source, rules, router))
 
@@ -167,7 +157,7 @@ class Local:
         from notifyidx.search.messages import SearchRequest
         from notifyidx.search.searcher import Searcher
 
-        self._open_existing()
+        self._require_index()
         identity = acting_identity(
             own_credentials(), options.as_user, options.principal, untrimmed=options.all
         )
@@ -181,7 +171,7 @@ class Local:
     def status(self, *, with_failures: bool) -> Any:
         from notifyidx.service.status import report_status
 
-        self._open_existing()
+        self._require_index()
         return msgspec.to_builtins(
             report_status(
                 self._data, self._config, self._config_path, None, with_failures=with_failures
@@ -191,7 +181,7 @@ class Local:
     def explain(self, url: str, options: Namespace) -> Any:
         from notifyidx.service.explanation import explain
 
-        self._open_existing()
+        self._require_index()
         identity = acting_identity(own_credentials(), options.as_user, options.principal)
         assert identity is not None
         return msgspec.to_builtins(

@@ -118,17 +118,15 @@ def show_check(report: Any) -> None:
 
 
 def show_purge(purged: Any) -> None:
-    say(
-        f"Erased {_counted(purged['documents'], 'indexed document')}, and all that had been deleted."
-    )
+    documents = _counted(purged["documents"], "indexed document")
+    copies = _counted(purged["copies"], "other file")
+    say(f"Erased {documents}, and all that had been deleted.")
     if purged["documents"]:
         say(
             "What is still in the source comes back with the next crawl, unless a rule excludes it."
         )
     if purged["copies"]:
-        say(
-            f"The text is still stored for {_counted(purged['copies'], 'other file')} with the same bytes."
-        )
+        say(f"The text is still stored for {copies} with the same bytes.")
 
 
 def show_diagnoses(diagnoses: Any) -> None:

@@ -7,7 +7,7 @@ import tomllib
 from collections.abc import Collection
 from difflib import get_close_matches
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeVar, get_args, get_origin, get_type_hints
 
 import msgspec
 from pathspec import GitIgnoreSpec
@@ -17,12 +17,10 @@ from notifyidx.config.settings import NO_FILTER, Config, Source
 from notifyidx.model import plugins
 from notifyidx.model.errors import ConfigError, UsageError
 from notifyidx.model.security import parse_principal
-from notifyidx.model.urls import scheme_of, to_url
+from notifyidx.model.urls import resolved_url, scheme_of, to_url
 
 Settings = TypeVar("Settings")
 
-_DISK_PRIORITIES = ("normal", "low", "idle")
-_SOURCE_NAME = re.compile(r"\w[\w .-]*")
 _SIZE = re.compile(r"(\d+(?:\.\d+)?) *(?:([kmgt])(i?))?b?", re.IGNORECASE)
 
 
@@ -44,7 +42,6 @@ def _parse_config(table: dict[str, Any]) -> Config:
     if not isinstance(tables, list) or not all(isinstance(source, dict) for source in tables):
         raise ConfigError("write each source as a [[source]] table, with double brackets")
     config = _convert(table, Config)
-    _refuse_unknown("disk_priority", [config.disk_priority], _DISK_PRIORITIES)
     if config.filters:
         _refuse_unknown("filter", config.filters.values(), [*plugins.filters(), NO_FILTER])
     sources: list[Source] = []
@@ -58,14 +55,18 @@ def _parse_config(table: dict[str, Any]) -> Config:
 
 
 def _parse_source(table: dict[str, Any], earlier: list[Source]) -> Source:
-    own_keys = [key for key in Source.__struct_fields__ if key != "options"]
+    own_keys = [key for key in Source.__struct_fields__ if key not in ("options", "resolved")]
     if not isinstance(table.get("url"), str):
         _refuse_unknown("key", table, own_keys)
         raise ConfigError('it needs a url, such as url = "file:///srv/share"')
     url = to_url(os.path.expanduser(table["url"].strip()))
     handler = plugins.protocol_handler(scheme_of(url) or "")
     option_keys = [field.name for field in dataclasses.fields(handler.options_type)]
+    for key in table.keys() & set(Config.__struct_fields__):
+        raise ConfigError(f"{key!r} is not a source's key: move it above the first [[source]]")
     _refuse_unknown("key", table, own_keys + option_keys)
+    if "name" not in table:
+        raise ConfigError('it needs a name, such as name = "projects"')
 
     options = {key: value for key, value in table.items() if key in option_keys}
     fields = {key: value for key, value in table.items() if key in own_keys}
@@ -99,10 +100,12 @@ def _schedule_tables(value: object) -> list[object]:
 
 
 def _check_source(source: Source, earlier: list[Source]) -> None:
-    if not _SOURCE_NAME.fullmatch(source.name):
-        raise ConfigError("a name holds only letters, digits, spaces, dots and dashes")
+    if not source.name.strip() or not source.name.isprintable() or "/" in source.name:
+        raise ConfigError("a name must be printable, and hold no slash")
     for other in earlier:
-        if source.name.lower() == other.name.lower() or source.url == other.url:
+        if source.name.lower() == other.name.lower() or resolved_url(source.url) == resolved_url(
+            other.url
+        ):
             raise ConfigError(f"it has the name or the url of the earlier source {other.name!r}")
     try:
         GitIgnoreSpec.from_lines(source.include + source.exclude)
@@ -124,6 +127,12 @@ def _refuse_unknown(what: str, given: Collection[str], known: Collection[str]) -
 
 
 def _convert(table: dict[str, Any], settings_type: type[Settings]) -> Settings:
+    for key, annotation in get_type_hints(settings_type).items():
+        if get_origin(annotation) is Literal and table.get(
+            key, get_args(annotation)[0]
+        ) not in get_args(annotation):
+            choices = " or ".join(map(repr, get_args(annotation)))
+            raise ConfigError(f"{key} must be {choices}, not {table[key]!r}")
     try:
         return msgspec.convert(table, settings_type)
     except msgspec.ValidationError as error:

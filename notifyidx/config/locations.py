@@ -59,6 +59,8 @@ class DataFolder:
 
     def create(self) -> None:
         """Make the folder private to this account: it holds every document's text."""
+        if self.path.is_file():
+            raise ConfigError(f"the data folder {self.path} is a file")
         self.path.mkdir(mode=0o700, parents=True, exist_ok=True)
         status = self.path.stat()
         if status.st_uid != os.geteuid():

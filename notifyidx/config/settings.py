@@ -7,9 +7,9 @@ from msgspec import Meta, Struct, convert
 
 from notifyidx.config.schedules import Schedule
 from notifyidx.model import plugins
-from notifyidx.model.protocols import ProtocolHandler
+from notifyidx.model.protocols import ItemPath, ProtocolHandler
 from notifyidx.model.security import ROOT, AccessEntry, AccessList, Descriptor
-from notifyidx.model.urls import scheme_of
+from notifyidx.model.urls import path_below, scheme_of
 
 NO_FILTER = "none"
 MAX_DEFAULT_WORKERS = 8
@@ -30,6 +30,18 @@ class Source(Struct, frozen=True, kw_only=True):
     offline: Literal["hide", "last-known"] = "hide"
     options: dict[str, Any] = {}
     """The keys that belong to the protocol handler."""
+    resolved: str = ""
+    """Not a key: where the URL led when the configuration was applied."""
+
+    def path_to(self, url: str) -> ItemPath | None:
+        """Return the names that lead to an item, by either spelling of the source's URL."""
+        path = path_below(self.url, url)
+        return path_below(self.resolved or self.url, url) if path is None else path
+
+    def lies_in(self, url: str) -> bool:
+        return any(
+            path_below(url, own) is not None for own in (self.url, self.resolved or self.url)
+        )
 
     @property
     def handler_type(self) -> type[ProtocolHandler]:
@@ -54,7 +66,7 @@ class Config(Struct, frozen=True, kw_only=True):
         len(os.sched_getaffinity(0)), MAX_DEFAULT_WORKERS
     )
     nice: Annotated[int, Meta(ge=0, le=19)] = 0
-    disk_priority: str = "normal"
+    disk_priority: Literal["normal", "low", "idle"] = "normal"
     filter_timeout: Annotated[float, Meta(gt=0)] = 300
     anonymous_metrics: bool = False
     search_timeout: Annotated[float, Meta(gt=0)] = 20

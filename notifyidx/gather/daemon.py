@@ -13,6 +13,7 @@ from notifyidx.model.errors import TimedOut
 from notifyidx.workers.pool import Pool, WorkerDied
 
 BULK_NICENESS = 10
+STOPPED = "the filter was stopped"
 
 
 def filter_reference(name: str) -> str:
@@ -60,12 +61,12 @@ class FilterDaemon:
             return await pool.call(self._timeout, FilterWorker.extract, jobs)
         except (TimedOut, WorkerDied) as error:
             if isinstance(error, TimedOut) and len(jobs) == 1:
-                return [Extract(failure=f"the filter was stopped: {error}")]
+                return [Extract(failure=f"{STOPPED}: {error}")]
         # Alone, the guilty document fails again. If the worker was killed from outside, none does.
         extracts = []
         for job in jobs:
             try:
                 extracts += await pool.call(self._timeout, FilterWorker.extract, [job])
             except (TimedOut, WorkerDied) as error:
-                extracts.append(Extract(failure=f"the filter was stopped: {error}"))
+                extracts.append(Extract(failure=f"{STOPPED}: {error}"))
         return extracts

@@ -49,15 +49,13 @@ class FilterWorker:
         content: BinaryIO
         with open(job.spool.fd, "rb") if job.spool else io.BytesIO(job.content) as content:
             content.seek(0)
-            extract.blocks = list(
-                compress_blocks(_text_runs(_chunks(job, content, extract), extract))
-            )
+            extract.blocks = list(compress_blocks(_guarded_runs(job, content, extract)))
         return extract
 
 
-def _chunks(job: Job, content: BinaryIO, extract: Extract) -> Iterator[Chunk]:
+def _guarded_runs(job: Job, content: BinaryIO, extract: Extract) -> Iterator[bytes]:
     try:
-        yield from _filter(job.filter).extract(content, job.charset)
+        yield from _text_runs(_filter(job.filter).extract(content, job.charset), extract)
     except FilterError as error:
         extract.failure = _one_line(str(error))
     except Exception as error:

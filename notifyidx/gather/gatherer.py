@@ -8,12 +8,12 @@ import anyio
 from anyio.abc import TaskGroup
 
 from notifyidx.catalog.folders import Folder
-from notifyidx.catalog.sources import StoredSource, merge_sources
+from notifyidx.catalog.sources import StoredSource, has_other_access_rules, merge_sources
 from notifyidx.catalog.store import Catalog
 from notifyidx.config.locations import DataFolder
 from notifyidx.config.settings import Config
 from notifyidx.gather.context import Context
-from notifyidx.gather.daemon import FilterDaemon
+from notifyidx.gather.daemon import STOPPED, FilterDaemon
 from notifyidx.gather.indexer import Indexer
 from notifyidx.gather.janitor import GRACE_SECONDS, OVERDUE_SECONDS, Janitor
 from notifyidx.gather.routing import Router
@@ -22,11 +22,14 @@ from notifyidx.gather.source import SourceGatherer
 from notifyidx.gather.totals import Totals
 from notifyidx.model.errors import IndexDamaged
 from notifyidx.model.protocols import ItemPath
-from notifyidx.model.urls import path_below
+from notifyidx.model.security import NOBODY
+from notifyidx.model.urls import resolved_url
 from notifyidx.workers.pool import WorkerDied
 
 IDLE_SECONDS = 3
 DURABLE_AFTER_SECONDS = 30
+
+_TIMEOUT_NOTE = "filter timeout"
 
 
 class Gatherer:
@@ -55,18 +58,33 @@ class Gatherer:
     async def configure(self, folder_urls: Sequence[str] = ()) -> None:
         """Remember more folders, and apply the configuration. A service starts every source."""
         async with self._configuring:
-            for source in merge_sources(
-                self.catalog.sources.all(), self.config.source, folder_urls
-            ):
-                self.catalog.sources.define(source)
+            stored = self.catalog.sources.all()
+            for source in merge_sources(stored, self.config.source, folder_urls):
+                await self._define(source, is_outdated=has_other_access_rules(stored, source))
+            if self.config.filter_timeout > float(self.catalog.note(_TIMEOUT_NOTE) or "inf"):
+                self.catalog.documents.doubt_failures(beginning=STOPPED)
+            self.catalog.set_note(_TIMEOUT_NOTE, str(self.config.filter_timeout))
             self.context.commit()
             wanted = {source.id: (source.settings, fences) for source, fences in self._active()}
             for id, running in list(self.sources.items()):
                 if (running.plan.settings, running.plan.rules.fences) != wanted.get(id):
-                    await running.stop()
-                    del self.sources[id]
+                    await self._stop(id)
             if self._follow:
                 self.start()
+
+    async def _define(self, source: StoredSource, *, is_outdated: bool) -> None:
+        if is_outdated:
+            await self._stop(source.id)
+            for folder in self.catalog.folders.by_id.values():
+                # The crawl opens it again, once it has read every descriptor anew.
+                if folder.source == source.id and folder.parent is None:
+                    self.catalog.folders.set_descriptor(folder, NOBODY)
+        self.catalog.sources.define(source)
+
+    async def _stop(self, source: int) -> None:
+        if source in self.sources:
+            await self.sources[source].stop()
+            del self.sources[source]
 
     def _active(self) -> list[tuple[StoredSource, dict[ItemPath, str]]]:
         active = [source for source in self.catalog.sources.all() if source.is_active]
@@ -78,7 +96,9 @@ class Gatherer:
     def start(self, around: Sequence[str] = ()) -> None:
         """Start the sources that hold any of these URLs, or all. Each begins with a crawl."""
         for source, fences in self._active():
-            holds_one = any(path_below(source.settings.url, url) is not None for url in around)
+            holds_one = any(
+                source.settings.path_to(resolved_url(url)) is not None for url in around
+            )
             if source.id not in self.sources and (holds_one or not around):
                 rules = Rules(source.settings, fences, self.context.router)
                 running = SourceGatherer(self.context, source, rules, follow=self._follow)
@@ -91,7 +111,7 @@ class Gatherer:
         await self.configure(folder_urls)
         self.start(around=folder_urls)
         for source in self.sources.values():
-            if not folder_urls or source.plan.settings.url in folder_urls:
+            if not folder_urls or source.plan.settings.resolved in map(resolved_url, folder_urls):
                 source.crawls.begin(full=full)
                 source.plan.commit()
 
@@ -118,9 +138,7 @@ class Gatherer:
 
     async def forget(self, source: StoredSource) -> None:
         async with self._configuring:
-            if running := self.sources.get(source.id):
-                await running.stop()
-                del self.sources[source.id]
+            await self._stop(source.id)
             self.catalog.sources.delete(source.id)
             tops = [
                 folder for folder in self.catalog.folders.by_id.values() if folder.parent is None

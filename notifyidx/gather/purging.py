@@ -47,12 +47,16 @@ def _ways_to(context: Context, url: str) -> Iterator[tuple[Folder, ItemPath]]:
     """Yield each tree that the URL is in or above, the detached ones too, with the path in it."""
     folders = context.catalog.folders
     for source in context.catalog.sources.all():
-        root_url = source.settings.url
+        path = source.settings.path_to(url)
+        root_url = source.settings.resolved
+        if path is None and not source.settings.lies_in(url):
+            continue
+        wanted = item_url(root_url, path or ())
         tops = [(folders.by_id[source.root], root_url)] if source.root else []
         for top in folders.detached():
             if top.source == source.id:
                 tops.append((top, item_url(root_url, tuple(filter(None, top.name.split("/"))))))
         for top, top_url in tops:
-            path = () if path_below(url, top_url) is not None else path_below(top_url, url)
+            path = () if path_below(wanted, top_url) is not None else path_below(top_url, wanted)
             if path is not None:
                 yield top, path

@@ -1,6 +1,5 @@
 """The crawl rules: which of a source's items are taken."""
 
-import os
 import re
 from collections.abc import Iterable, Sequence
 from fnmatch import fnmatchcase
@@ -9,9 +8,9 @@ from pathlib import Path
 from pathspec import GitIgnoreSpec
 
 from notifyidx.config.settings import Source
-from notifyidx.gather.routing import Router, extension_of
+from notifyidx.gather.routing import Router
 from notifyidx.model.protocols import ItemPath, Kind
-from notifyidx.model.urls import local_path, path_below, to_url
+from notifyidx.model.urls import path_below, resolved_url, to_url
 
 DEFAULT_EXCLUDES = {
     "lock files": ("~$*", ".~lock.*#", ".#*", "*.laccdb", "*.ldb", "*.dwl", "*.dwl2"),
@@ -46,20 +45,14 @@ _DEFAULT_PATTERNS = [pattern for group in DEFAULT_EXCLUDES.values() for pattern 
 _DEFAULT_KINDS = [kind for kind, group in DEFAULT_EXCLUDES.items() for _ in group]
 
 
-def _real_url(url: str) -> str:
-    path = local_path(url)
-    return url if path is None else to_url(os.path.realpath(path))
-
-
 def fences_of(source: Source, others: Iterable[Source], data: Path) -> dict[ItemPath, str]:
     """Return the folders inside a source that are not its to index, each with the reason."""
-    root = _real_url(source.url)
     fences = {
         path: f"it belongs to the source {other.name!r}"
         for other in others
-        if (path := path_below(root, _real_url(other.url)))
+        if (path := path_below(source.resolved, other.resolved))
     }
-    if (path := path_below(root, _real_url(to_url(str(data))))) is not None:
+    if (path := path_below(source.resolved, resolved_url(to_url(str(data))))) is not None:
         fences[path] = "it is notifyidx's own data folder"
     return fences
 
@@ -142,4 +135,6 @@ class Rules:
 
     def _has_type(self, name: str, types: Sequence[str]) -> bool:
         media_type = self._router.type_by_name(name)
-        return extension_of(name) in types or any(fnmatchcase(media_type, each) for each in types)
+        return any(
+            name.lower().endswith(f".{each}") or fnmatchcase(media_type, each) for each in types
+        )

@@ -41,7 +41,7 @@ class Auditor:
         with xapian_errors():
             while unread := set(names := self._folder.segment_names()) - segments.keys():
                 name = unread.pop()
-                # A commit can make a sound segment look broken, but holding them up is a last resort.
+                # A commit can make a sound segment look broken. Holding it up is a last resort.
                 with suppress(StorageError), xapian_errors():
                     segments[name] = self._read(name)
                 with self._folder.reading():

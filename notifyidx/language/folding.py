@@ -32,7 +32,10 @@ _UNSPACED = re.compile(
     "[\u0e00-\u0eff\u1000-\u109f\u1100-\u11ff\u1780-\u17ff\u2e80-\u9fff\uac00-\ud7ff"
     "\uf900-\ufaff\U00020000-\U0003ffff]"
 )
-_ACCENT = re.compile("[\u0300-\u036f]")
+# With the vowel points of Hebrew and Arabic, which most text leaves out.
+_ACCENT = re.compile("[\u0300-\u036f\u0591-\u05bd\u05bf\u05c1\u05c2\u05c7\u064b-\u065f\u0670]")
+# Unicode does not take these apart into a letter and an accent.
+_STROKED = str.maketrans("łøđħı", "lodhi")
 # The soft hyphen, the joiners and the variation selectors sit inside words.
 _INVISIBLE = re.compile("[\u00ad\u200c\u200d\u2060\ufe00-\ufe0f\ufeff]")
 
@@ -58,7 +61,7 @@ def _keep_word_character(character: str) -> str:
 def _fold_character(character: str) -> str:
     if _UNSPACED.match(character):
         return f" {character} "
-    bare = _ACCENT.sub("", unicodedata.normalize("NFD", character.casefold()))
+    bare = _ACCENT.sub("", unicodedata.normalize("NFD", character.casefold())).translate(_STROKED)
     return "".join(map(_keep_word_character, bare))
 
 

@@ -54,6 +54,12 @@ def to_url(url_or_path: str) -> str:
     return "file:///" + quote(name_bytes(os.path.normpath(path).lstrip("/")))
 
 
+def resolved_url(url: str) -> str:
+    """Return where a local URL leads, without symbolic links."""
+    path = local_path(url)
+    return url if path is None else to_url(os.path.realpath(path))
+
+
 def item_url(root_url: str, path: ItemPath) -> str:
     if not path:
         return root_url

@@ -2,11 +2,12 @@
 
 from collections.abc import Iterable, Iterator
 
-from notifyidx.catalog.sources import StoredSource, merge_sources
+from msgspec.structs import replace
+
+from notifyidx.catalog.sources import State, StoredSource, has_other_access_rules, merge_sources
 from notifyidx.catalog.store import Catalog
 from notifyidx.config.settings import Source
 from notifyidx.model.security import ROOT, Identity, grants
-from notifyidx.model.urls import path_below
 from notifyidx.search.messages import SearchRequest
 from notifyidx.search.views import Viewpoint
 
@@ -15,7 +16,12 @@ def active_sources(catalog: Catalog, configured: Iterable[Source] | None) -> lis
     """Pass the configuration's sources where no running service has applied them."""
     sources = catalog.sources.all()
     if configured is not None:
-        sources = merge_sources(sources, configured)
+        sources = [
+            replace(each, root=None, state=State.CRAWLING)
+            if has_other_access_rules(sources, each)
+            else each
+            for each in merge_sources(sources, configured)
+        ]
     return [source for source in sources if source.is_active]
 
 
@@ -44,21 +50,21 @@ def viewpoint_of(
         if source.root is None:
             continue
         roots.add(source.root)
-        if request.scope is None or path_below(request.scope, source.settings.url) is not None:
+        if request.scope is None or source.settings.lies_in(request.scope):
             scopes.add(source.root)
         else:
             scopes.update(_folder_at(catalog, source, request.scope))
         # The innermost source owns an item, even before the outer one has been crawled again.
         for inner in active:
             if inner is not source:
-                closed.update(_folder_at(catalog, source, inner.settings.url))
+                closed.update(_folder_at(catalog, source, inner.settings.resolved))
     return Viewpoint(
         request.identity, frozenset(roots), frozenset(scopes), last_known, frozenset(closed)
     )
 
 
 def _folder_at(catalog: Catalog, source: StoredSource, url: str) -> Iterator[int]:
-    if source.root is not None and (path := path_below(source.settings.url, url)) is not None:
+    if source.root is not None and (path := source.settings.path_to(url)) is not None:
         folder, rest = catalog.folders.by_id[source.root].descend(path)
         if not rest:
             yield folder.id

@@ -1,6 +1,7 @@
 """Cuts the passage that best shows why a document matched."""
 
 import re
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from itertools import islice
 from typing import NamedTuple
@@ -99,16 +100,16 @@ def _find_phrase(padded: bytes, words: tuple[bytes, ...]) -> Iterator[tuple[int,
 
 
 def _densest(occurrences: list[_Occurrence]) -> _Occurrence:
-    """Return the first occurrence that has the most distinct phrases close behind it."""
-    wanted = len({occurrence.phrase for occurrence in occurrences})
-    best, best_count = occurrences[0], 0
+    """Return the first occurrence with the most phrases close behind it, the rarer the better."""
+    counts = Counter(occurrence.phrase for occurrence in occurrences)
+    best, best_score = occurrences[0], 0.0
     for index, first in enumerate(occurrences):
-        nearby = occurrences[index : index + _MAX_OCCURRENCES]
-        count = len({o.phrase for o in nearby if o.end - first.start <= LENGTH - _LEAD})
-        if count > best_count:
-            best, best_count = first, count
-        if count == wanted:
-            break
+        following = occurrences[index : index + _MAX_OCCURRENCES]
+        nearby = {each.phrase for each in following if each.end - first.start <= LENGTH - _LEAD}
+        if len(nearby) == len(counts):
+            return first
+        if (score := sum(1 + 1 / counts[phrase] for phrase in nearby)) > best_score:
+            best, best_score = first, score
     return best
 
 

@@ -12,6 +12,7 @@ from anyio.abc import TaskGroup
 from notifyidx.catalog.sources import merge_sources
 from notifyidx.catalog.store import Catalog
 from notifyidx.model.errors import NotifyidxError
+from notifyidx.model.urls import printable
 from notifyidx.search.checker import Checker
 from notifyidx.server.front import Front, FrontSettings
 from notifyidx.server.listeners import describe, open_listeners
@@ -68,9 +69,8 @@ class Service:
         self._ready.set()
         systemd.notify("READY=1")
         while True:
-            systemd.notify(
-                f"STATUS={f'Indexing has stopped: {engine.trouble}' if engine.trouble else 'Serving'}"
-            )
+            state = f"Indexing has stopped: {engine.trouble}" if engine.trouble else "Serving"
+            systemd.notify(f"STATUS={printable(state)}")
             await engine.changed.wait()
 
     async def _obey_signals(self, parts: TaskGroup) -> None:

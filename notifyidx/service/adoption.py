@@ -8,11 +8,12 @@ from notifyidx.catalog.sources import Origin, StoredSource
 from notifyidx.gather.gatherer import Gatherer
 from notifyidx.gather.janitor import GRACE_SECONDS
 from notifyidx.model.errors import NotifyidxError, UsageError
+from notifyidx.model.urls import resolved_url
 
 
 async def adopt(gatherer: Gatherer, old: StoredSource, new_url: str | None) -> str:
     """Return the source's URL from now on."""
-    active = {s.settings.url: s for s in gatherer.catalog.sources.all() if s.is_active}
+    active = {s.settings.resolved: s for s in gatherer.catalog.sources.all() if s.is_active}
     name = old.settings.name
     if new_url is None:
         # Where the configuration has a new URL under the old name, that is the one.
@@ -20,12 +21,14 @@ async def adopt(gatherer: Gatherer, old: StoredSource, new_url: str | None) -> s
         new_url = old.settings.url if old.is_active else next(iter(namesakes), None)
     if new_url is None:
         raise UsageError(f"{name!r} is no longer configured: name the folder that replaces it")
-    if new_url != old.settings.url:
+    if resolved_url(new_url) != old.settings.resolved or not old.is_active:
         _take_over(gatherer, old, new_url, active)
         await gatherer.configure()
 
     gatherer.start(around=[new_url])
-    source = next(s for s in gatherer.sources.values() if s.plan.settings.url == new_url)
+    source = next(
+        s for s in gatherer.sources.values() if s.plan.settings.resolved == resolved_url(new_url)
+    )
     source.plan.shape.is_adopting = True
     try:
         source.crawls.begin()
@@ -49,11 +52,11 @@ def _take_over(
 ) -> None:
     # The new folder must not be served without the rules and readers that the old one had.
     if old.origin is Origin.CONFIGURATION or (
-        old.origin is Origin.REMOVED and new_url not in active
+        old.origin is Origin.REMOVED and resolved_url(new_url) not in active
     ):
         raise UsageError(
-            f"{old.settings.name!r} comes from the configuration: give it its new url there, and reload"
+            f"{old.settings.name!r} is configured: give it its new url in the file, and reload"
         )
     gatherer.catalog.sources.define(replace(old, origin=Origin.REMOVED))
-    if new_url not in active:
+    if resolved_url(new_url) not in active:
         gatherer.catalog.sources.define(replace(old, settings=replace(old.settings, url=new_url)))

@@ -1,4 +1,4 @@
-"""The gatherer's life. It recovers from anything in one way: it is started again from the catalog."""
+"""The gatherer's life. Whatever goes wrong, it is started again from the catalog."""
 
 import logging
 import time

@@ -16,7 +16,7 @@ from notifyidx.identity.accounts import with_name
 from notifyidx.model.errors import ItemGone, NotifyidxError
 from notifyidx.model.protocols import ItemPath, Kind
 from notifyidx.model.security import Descriptor, Identity
-from notifyidx.model.urls import display_path, item_url, name_bytes, path_below, readable
+from notifyidx.model.urls import display_path, item_url, name_bytes, readable
 from notifyidx.search.checker import Claim, Finding, check
 from notifyidx.search.scopes import active_sources
 
@@ -52,9 +52,7 @@ def explain(
 ) -> Explanation:
     with Catalog(data.catalog) as catalog, catalog.snapshot():
         sources = active_sources(catalog, None if is_running else config.source)
-        around = [
-            (path, s) for s in sources if (path := path_below(s.settings.url, url)) is not None
-        ]
+        around = [(path, s) for s in sources if (path := s.settings.path_to(url)) is not None]
         if not around:
             return Explanation(url, display_path(url), "it lies in no source")
         path, source = min(around, key=lambda found: len(found[0]))

@@ -183,7 +183,10 @@ def _find_source(sources: Sequence[StoredSource], name: str, url: str | None) ->
     named = [source for source in sources if source.settings.name.lower() == name.lower()]
     # A removed source may share its name with the one that took its place, and is the one meant.
     named.sort(key=lambda source: source.is_active)
-    for source in (*named, *(source for source in sources if source.settings.url == url)):
+    for source in (
+        *named,
+        *(source for source in sources if url in (source.settings.url, source.settings.resolved)),
+    ):
         return source
     names = ", ".join(source.settings.name for source in sources) or "none"
     raise UsageError(f"there is no source {name!r}; there are: {names}")

@@ -44,4 +44,4 @@ def own_data(data: DataFolder, config: Config, config_path: str | None) -> Itera
 
 
 def last_config(data: DataFolder) -> str | None:
-    return os.readlink(data.config_link) if data.config_link.is_symlink() else None
+    return os.readlink(data.config_link) if os.path.islink(data.config_link) else None

@@ -4,6 +4,7 @@ import os
 import time
 from collections import Counter
 from collections.abc import Iterator, Mapping
+from datetime import date
 from enum import StrEnum
 from itertools import islice
 
@@ -130,7 +131,7 @@ def _source_statuses(
             state = State.DEGRADED
         notes += [
             f"What {path or 'its root'} held before it was replaced is hidden, and kept until "
-            f"{time.strftime('%Y-%m-%d', time.localtime(expires))}. `notifyidx adopt` deletes it now."
+            f"{date.fromtimestamp(expires)}. `notifyidx adopt` deletes it now."
             for id, path, expires in set_aside
             if id == source.id
         ]

@@ -37,7 +37,7 @@ class _Worker:
         with theirs:
             for end in (ours, theirs):
                 end.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, _SOCKET_BUFFER)
-            program = [sys.executable, "-P", "-m", "notifyidx.workers.child"]
+            program = [sys.executable, "-X", "utf8", "-P", "-m", "notifyidx.workers.child"]
             self._process = subprocess.Popen(
                 [*program, role.__module__, role.__name__, str(theirs.fileno()), str(os.getpid())],
                 stdin=subprocess.DEVNULL,
