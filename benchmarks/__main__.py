@@ -7,9 +7,9 @@ import tempfile
 from functools import partial
 from pathlib import Path
 
-from . import BenchmarkError, crawl, folder, freshness, query, report
+from . import BenchmarkError, backlog, crawl, folder, freshness, query, report
 
-NAMES = ("crawl", "fresh", "busy", "folder", "query")
+NAMES = ("crawl", "fresh", "busy", "folder", "query", "backlog")
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -37,6 +37,7 @@ def main() -> int:
         "busy": freshness.measure_busy,
         "folder": folder.measure,
         "query": query.measure,
+        "backlog": backlog.measure,
     }
     # Searches are made for another user, who must be able to read what is written here.
     os.umask(0o022)

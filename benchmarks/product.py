@@ -109,6 +109,7 @@ class Notifyidx:
             processes.running(*command, log=self._log, env=self._env) as service,
             closing(Client(self._socket)) as client,
         ):
+            self.pid = service.pid
 
             def answers() -> bool:
                 if service.poll() is not None:

@@ -5,8 +5,9 @@ from collections.abc import Iterator
 from notifyidx.catalog.folders import Folder
 from notifyidx.catalog.sources import StoredSource
 from notifyidx.catalog.store import Catalog
-from notifyidx.gather.looking import Failed, Looker, Read, Reading, Target
+from notifyidx.gather.looking import Looker
 from notifyidx.gather.rules import Rules
+from notifyidx.gather.sightings import Failed, Read, Reading, Target
 from notifyidx.gather.walking import Visit, walk
 from notifyidx.model.errors import ItemUnreadable
 from notifyidx.model.protocols import ItemPath, Kind
@@ -61,8 +62,8 @@ def _compare_folder(
 
 
 def _compare_document(catalog: Catalog, folder: Folder, name: str, reading: Reading) -> str | None:
-    if isinstance(reading, Read) and reading.spool is not None:
-        reading.spool.close()
+    if isinstance(reading, Read):
+        reading.copy.close()
     with catalog.snapshot():
         document = catalog.documents.find(folder.id, name)
         if not isinstance(reading, Read | Failed):
@@ -75,7 +76,7 @@ def _compare_document(catalog: Catalog, folder: Folder, name: str, reading: Read
             )
         if catalog.cells.descriptor(document.cell) != reading.descriptor:
             return _OTHER_PERMISSIONS
-        content = None if reading.skipped else catalog.contents.find(reading.digest)
+        content = None if reading.skipped else catalog.contents.find(reading.copy.digest)
         if (content and content.id) != document.content or not (content or reading.skipped):
             return "the catalog has other text for it"
     facts = reading.facts

@@ -8,9 +8,18 @@ from notifyidx.catalog.documents import Document, Outcome
 from notifyidx.catalog.journal import Lane
 from notifyidx.gather.daemon import filter_reference
 from notifyidx.gather.extraction import Job
-from notifyidx.gather.looking import Failed, Gone, Postponed, Read, Reading, Seen, Stranded, Target
 from notifyidx.gather.plan import Plan
 from notifyidx.gather.routing import Route
+from notifyidx.gather.sightings import (
+    Failed,
+    Gone,
+    Postponed,
+    Read,
+    Reading,
+    Seen,
+    Stranded,
+    Target,
+)
 from notifyidx.gather.tasks import Place, Task
 from notifyidx.model.protocols import Facts, Kind
 from notifyidx.model.security import NOBODY
@@ -90,14 +99,13 @@ class Fetcher:
         finally:
             self._slots.release()
             for read in reads:
-                if read.spool is not None:
-                    read.spool.close()
+                read.copy.close()
         is_small = sum(content.text_size for content in contents.values()) <= HOT_TEXT_SIZE
         is_small = is_small and not self._catalog.journal.is_longer_than(HOT_LENGTH, Lane.HOT)
         for task, reading in batch:
             lane = Lane.BULK if not task.is_live else Lane.HOT if is_small else Lane.SOON
             content = (
-                contents.get(reading.digest)
+                contents.get(reading.copy.digest)
                 if isinstance(reading, Read) and not reading.skipped
                 else None
             )
@@ -106,7 +114,7 @@ class Fetcher:
 
     async def _contents_of(self, reads: list[Read]) -> dict[bytes, Content]:
         context = self._context
-        distinct = {read.digest: read for read in reads}
+        distinct = {read.copy.digest: read for read in reads}
         await context.committed.until(lambda: context.being_filtered.isdisjoint(distinct))
         new = {
             digest: read
@@ -223,5 +231,7 @@ class Fetcher:
 
 
 def job_for(read: Read) -> Job:
-    spool = None if read.spool is None else OpenFile(read.spool.fileno())
-    return Job(filter_reference(read.route.filter or ""), read.route.charset, read.content, spool)
+    spool = None if read.copy.spool is None else OpenFile(read.copy.spool.fileno())
+    return Job(
+        filter_reference(read.route.filter or ""), read.route.charset, read.copy.content, spool
+    )

@@ -1,109 +1,50 @@
 """Every call to an accessor. These functions block, so they run in threads and touch no state."""
 
-import hashlib
-import tempfile
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
 from itertools import groupby
 from pathlib import Path
-from typing import IO, BinaryIO, NamedTuple
+from typing import BinaryIO
 
-from notifyidx.gather.routing import Route, Router
+from notifyidx.gather.copies import SPOOL_SIZE, copy_content, read_up_to
+from notifyidx.gather.routing import Router
+from notifyidx.gather.rules import Rules
+from notifyidx.gather.sightings import (
+    Failed,
+    Gone,
+    Listing,
+    Postponed,
+    Read,
+    Reading,
+    Seen,
+    Sighting,
+    Site,
+    Stranded,
+    Target,
+)
+from notifyidx.gather.tasks import PackedNames
 from notifyidx.model.errors import (
     ItemForbidden,
     ItemGone,
     NotifyidxError,
-    StorageError,
     Unwatchable,
 )
 from notifyidx.model.filters import HEAD_SIZE
 from notifyidx.model.protocols import (
     Accessor,
-    Child,
-    Facts,
-    ItemPath,
     Kind,
     ProtocolHandler,
     Watcher,
 )
-from notifyidx.model.security import Descriptor, intersect
+from notifyidx.model.security import intersect
 from notifyidx.model.urls import readable
 
 BATCH_BYTES = 2 << 20
 BATCH_SECONDS = 0.02
-SPOOL_SIZE = 4 << 20
-"""Larger content goes to a filter as a file instead of as bytes."""
-
-_COPY_SIZE = 1 << 20
-
-
-class Site(NamedTuple):
-    """A folder, as the catalog has it."""
-
-    path: ItemPath
-    key: str | None
-
-
-class Target(NamedTuple):
-    site: Site
-    name: str
-    revision: str | None = None
-    """If the document still has this revision, its descriptor is not wanted."""
-
-
-class Stranded(NamedTuple):
-    """The folder is not where the catalog has it, so nothing is known about its items."""
-
-
-class Gone(NamedTuple):
-    pass
-
-
-class Failed(NamedTuple):
-    cause: str
-    facts: Facts | None = None
-    descriptor: Descriptor | None = None
-    """Known where only the content could not be read."""
-    may_pass: bool = True
-
-
-class Seen(NamedTuple):
-    facts: Facts
-    descriptor: Descriptor | None
-
-
-class Listing(NamedTuple):
-    children: list[Child]
-    unwatchable: str | None
-
-
-class Postponed(NamedTuple):
-    """Too large to read while live changes wait."""
-
-
-@dataclass
-class Read:
-    facts: Facts
-    descriptor: Descriptor
-    route: Route
-    skipped: str | None = None
-    """Why there is nothing to filter."""
-    digest: bytes = b""
-    content: bytes = b""
-    spool: IO[bytes] | None = None
-    is_unsettled: bool = False
-    """Whether its descriptor changed while it was being read."""
-
-
-Sighting = Stranded | Gone | Failed | Seen
-Reading = Sighting | Postponed | Read
 
 
 def _trouble(error: Exception) -> Gone | Failed:
-    if isinstance(error, StorageError):
-        raise error
     return Gone() if isinstance(error, ItemGone) else _failure(error)
 
 
@@ -177,19 +118,30 @@ class Looker:
             return _trouble(error)
 
     def listings(
-        self, sites: Sequence[Site], watcher: Watcher | None
+        self, sites: Sequence[Site], rules: Rules, watcher: Watcher | None
     ) -> list[Listing | Stranded | Failed]:
         """List folders, or as many of the first as a batch has time for."""
         deadline = time.monotonic() + BATCH_SECONDS
         listings = []
         for site in sites:
             with self._folder(site) as folder:
-                listings.append(Stranded() if folder is None else self._list(folder, watcher))
+                listings.append(
+                    Stranded() if folder is None else self._list(folder, site, rules, watcher)
+                )
             if time.monotonic() > deadline:
                 break
         return listings
 
-    def _list(self, folder: Accessor, watcher: Watcher | None) -> Listing | Stranded | Failed:
+    def all_names(self, site: Site) -> list[str] | Stranded | Gone | Failed:
+        with self._folder(site) as folder:
+            try:
+                return Stranded() if folder is None else [child.name for child in folder.children()]
+            except Exception as error:
+                return _trouble(error)
+
+    def _list(
+        self, folder: Accessor, site: Site, rules: Rules, watcher: Watcher | None
+    ) -> Listing | Stranded | Failed:
         unwatchable = None
         try:
             try:
@@ -198,7 +150,11 @@ class Looker:
                     watcher.watch(folder)
             except Unwatchable as error:
                 unwatchable = str(error)
-            return Listing(list(folder.children()), unwatchable)
+            listing = Listing([], PackedNames(), unwatchable)
+            for name, kind in folder.children():
+                if not rules.reason_to_leave((*site.path, name), kind):
+                    (listing.folders if kind is Kind.FOLDER else listing.documents).append(name)
+            return listing
         except Exception as error:
             return Stranded() if isinstance(error, ItemGone) else _failure(error)
 
@@ -218,7 +174,7 @@ class Looker:
                 reading = _trouble(error)
             readings.append(reading)
             if isinstance(reading, Read):
-                size += BATCH_BYTES if reading.spool else len(reading.content)
+                size += BATCH_BYTES if reading.copy.spool else len(reading.copy.content)
             if size >= BATCH_BYTES or time.monotonic() > deadline:
                 break
         return readings
@@ -230,19 +186,12 @@ class Looker:
         descriptor = item.descriptor()
         try:
             with item.open() as stream:
-                head = _read_up_to(stream, HEAD_SIZE)
+                head = read_up_to(stream, HEAD_SIZE)
                 read = Read(facts, descriptor, self._router.route(name, facts.media_type, head))
-                if not head:
-                    read.skipped = "empty: it has no content"
-                elif read.route.filter is None:
-                    read.skipped = f"no filter reads {read.route.media_type}"
-                elif facts.size > self._max_size:
-                    read.skipped = self._too_large()
-                elif is_live and facts.size > SPOOL_SIZE:
+                if is_live and read.route.filter and SPOOL_SIZE < facts.size <= self._max_size:
                     return Postponed()
-                else:
-                    self._take_content(read, head, stream)
-        except (ItemGone, StorageError):
+                self._take_content(read, head, stream)
+        except ItemGone:
             raise
         except Exception as error:
             return _failure(error)._replace(facts=facts, descriptor=descriptor)
@@ -256,47 +205,21 @@ class Looker:
             read.is_unsettled = afterwards != descriptor
         return read
 
-    def _too_large(self) -> str:
-        return f"too large: over the source's max_size of {self._max_size:,} bytes"
-
-    def _take_content(self, read: Read, head: bytes, stream: BinaryIO) -> None:
-        """The filter gets a copy, so that the digest is of the very bytes that it sees."""
-        filter = read.route.filter or ""
-        digest = hashlib.sha256(
-            f"{filter} {self._router.versions[filter]} {read.route.charset}\n".encode()
-        )
-        if len(head) == HEAD_SIZE:
-            head += _read_up_to(
-                stream, min(max(read.facts.size, _COPY_SIZE), SPOOL_SIZE) + 1 - len(head)
+    def _take_content(self, read: Read, head: bytes, rest: BinaryIO) -> None:
+        filter, media_type, charset, _ = read.route
+        if not head:
+            read.skipped = "empty: it has no content"
+        elif filter is None:
+            read.skipped = f"no filter reads {media_type}"
+        elif read.facts.size <= self._max_size and (
+            copy := copy_content(
+                f"{filter} {self._router.versions[filter]} {charset}",
+                head,
+                rest,
+                self._max_size,
+                self._spool_folder,
             )
-        digest.update(head)
-        if len(head) < HEAD_SIZE or not (piece := stream.read(_COPY_SIZE)):
-            read.content, read.digest = head, digest.digest()
-            return
-        with _spool_errors():
-            read.spool = tempfile.TemporaryFile(dir=self._spool_folder)  # noqa: SIM115
-            read.spool.write(head)
-        while piece and read.spool.tell() <= self._max_size:
-            digest.update(piece)
-            with _spool_errors():
-                read.spool.write(piece)
-                read.spool.flush()
-            piece = stream.read(_COPY_SIZE)
-        if read.spool.tell() > self._max_size:
-            read.skipped = self._too_large()
-        read.digest = digest.digest()
-
-
-def _read_up_to(stream: BinaryIO, size: int) -> bytes:
-    data = stream.read(size)
-    while len(data) < size and (more := stream.read(size - len(data))):
-        data += more
-    return data
-
-
-@contextmanager
-def _spool_errors() -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise StorageError(f"the data folder cannot be written: {error.strerror}") from error
+        ):
+            read.copy = copy
+        else:
+            read.skipped = f"too large: over the source's max_size of {self._max_size:,} bytes"

@@ -11,10 +11,11 @@ from notifyidx.catalog.sources import StoredSource
 from notifyidx.gather.backlog import Backlog
 from notifyidx.gather.context import Context
 from notifyidx.gather.grants import Grants
-from notifyidx.gather.looking import Failed, Looker, Site
+from notifyidx.gather.looking import Looker
 from notifyidx.gather.retries import Retries
 from notifyidx.gather.rules import Rules
 from notifyidx.gather.shape import Shape
+from notifyidx.gather.sightings import Failed, Site
 from notifyidx.gather.tasks import Place, Task
 from notifyidx.gather.tickets import Ticket
 from notifyidx.model.protocols import Watcher

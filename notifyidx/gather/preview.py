@@ -9,9 +9,10 @@ from notifyidx.catalog.contents import Extract, Properties, decompress_block
 from notifyidx.config.settings import Config, Source
 from notifyidx.gather.daemon import FilterDaemon
 from notifyidx.gather.fetcher import job_for
-from notifyidx.gather.looking import Failed, Looker, Read
+from notifyidx.gather.looking import Looker
 from notifyidx.gather.routing import Router
 from notifyidx.gather.rules import Rules
+from notifyidx.gather.sightings import Failed, Read
 from notifyidx.gather.walking import walk
 from notifyidx.model.errors import ItemUnreadable, NotifyidxError
 from notifyidx.model.protocols import ItemPath, Kind

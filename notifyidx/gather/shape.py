@@ -9,8 +9,8 @@ from notifyidx.gather.backlog import Backlog
 from notifyidx.gather.context import Context
 from notifyidx.gather.grants import Grants
 from notifyidx.gather.janitor import GRACE_SECONDS, SET_ASIDE_SECONDS
-from notifyidx.gather.looking import Site
 from notifyidx.gather.rules import Rules
+from notifyidx.gather.sightings import Site
 from notifyidx.gather.tasks import Place
 from notifyidx.gather.tickets import Ticket
 from notifyidx.model.protocols import Facts, ProtocolHandler, Replacement

@@ -11,8 +11,8 @@ from anyio import to_thread
 
 from notifyidx.catalog.documents import Document, Outcome
 from notifyidx.catalog.folders import Folder
-from notifyidx.gather.looking import Failed, Gone, Listing, Seen, Sighting, Site, Stranded, Target
 from notifyidx.gather.plan import Plan
+from notifyidx.gather.sightings import Failed, Gone, Listing, Seen, Sighting, Site, Stranded, Target
 from notifyidx.gather.tasks import Place, Task
 from notifyidx.gather.tickets import Ticket
 from notifyidx.model.protocols import Facts, Kind, Replacement
@@ -82,16 +82,18 @@ class Surveyor:
                 backlog.ledger.release(ticket)
         sites = [site for _, site, _ in scans]
         listings = await to_thread.run_sync(
-            self._plan.looker.listings, sites, self._plan.watcher, abandon_on_cancel=True
+            self._plan.looker.listings,
+            sites,
+            self._plan.rules,
+            self._plan.watcher,
+            abandon_on_cancel=True,
         )
-        for number, (folder, site, ticket) in enumerate(scans):
+        for number, (folder, _, ticket) in enumerate(scans):
             listing = listings[number] if number < len(listings) else None
             if listing is None:
                 backlog.scan(folder, ticket, is_live=queue is backlog.live_scans)
             elif isinstance(listing, Listing):
-                self._take_listing(
-                    folder, site, listing, ticket, is_live=queue is backlog.live_scans
-                )
+                self._take_listing(folder, listing, ticket, is_live=queue is backlog.live_scans)
             elif not isinstance(listing, Failed):
                 self._shape.strand(folder, ticket)
             elif folder is self._shape.root:
@@ -102,9 +104,9 @@ class Surveyor:
             backlog.ledger.release(ticket)
 
     def _take_listing(
-        self, folder: Folder, site: Site, listing: Listing, ticket: Ticket, *, is_live: bool
+        self, folder: Folder, listing: Listing, ticket: Ticket, *, is_live: bool
     ) -> None:
-        backlog, rules = self._backlog, self._plan.rules
+        backlog = self._backlog
         self._shape.set_problem(folder, None)
         if self._shape.come_online(folder):
             self._on_return()
@@ -112,21 +114,18 @@ class Surveyor:
         if listing.unwatchable:
             self._plan.unwatched[folder] = listing.unwatchable
         # A look finds out what has become of each known name, listed or not.
-        documents = self._catalog.documents.names_in(folder.id)
-        new: dict[Kind, list[str]] = {Kind.FOLDER: [], Kind.DOCUMENT: []}
-        for name, kind in listing.children:
-            is_known = name in documents or name in folder.children
-            if not is_known and not rules.reason_to_leave((*site.path, name), kind):
-                new[kind].append(name)
-        backlog.look_found(folder, [*folder.children, *new[Kind.FOLDER]], ticket, is_live=is_live)
-        count = len(documents) + len(new[Kind.DOCUMENT])
-        if backlog.has_room_to_crawl or (is_live and count <= _SCANS_PER_BATCH):
-            backlog.look_found(folder, list(documents), ticket, is_live=is_live)
-            backlog.read_found(
-                folder, new[Kind.DOCUMENT], ticket._replace(may_revoke=False), is_live=is_live
-            )
-        elif count:
+        backlog.look_found(
+            folder, list({*folder.children, *listing.folders}), ticket, is_live=is_live
+        )
+        known = self._catalog.documents.names_in(folder.id)
+        count = max(len(known), len(listing.documents))
+        if count and not backlog.has_room_to_crawl and not (is_live and count <= _SCANS_PER_BATCH):
             backlog.scan_later(folder, ticket, count)
+            return
+        backlog.look_found(folder, list(known), ticket, is_live=is_live)
+        for names in listing.documents.batches():
+            new = [name for name in names if name not in known and name not in folder.children]
+            backlog.read_found(folder, new, ticket._replace(may_revoke=False), is_live=is_live)
 
     async def _look(self, tasks: list[Task]) -> None:
         sites = self._plan.sites(tasks)

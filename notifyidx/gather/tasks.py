@@ -1,6 +1,7 @@
 """A piece of waiting work, and a queue that holds a crawl's worth of them."""
 
 from collections import deque
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from notifyidx.catalog.folders import Folder
@@ -22,6 +23,27 @@ class Task(NamedTuple):
     is_thorough: bool = False
     """Whether no event would have told of a write, so that the revision has to."""
     is_live: bool = True
+
+
+class PackedNames:
+    """A folder's names, which may be a million, without an object for each."""
+
+    def __init__(self) -> None:
+        self._chunks: list[str] = []
+        self._loose: list[str] = []
+
+    def __len__(self) -> int:
+        return len(self._chunks) * _CHUNK + len(self._loose)
+
+    def append(self, name: str) -> None:
+        self._loose.append(name)
+        if len(self._loose) == _CHUNK:
+            self._chunks.append("\0".join(self._loose))
+            self._loose = []
+
+    def batches(self) -> Iterator[list[str]]:
+        yield from (chunk.split("\0") for chunk in self._chunks)
+        yield self._loose
 
 
 class PackedTasks:

@@ -3,8 +3,9 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from notifyidx.gather.looking import Failed, Listing, Looker, Seen, Site, Target
+from notifyidx.gather.looking import Looker
 from notifyidx.gather.rules import Rules
+from notifyidx.gather.sightings import Failed, Seen, Site, Target
 from notifyidx.model.errors import ItemUnreadable
 from notifyidx.model.protocols import Facts, Kind
 from notifyidx.model.security import Descriptor
@@ -31,8 +32,7 @@ def walk(looker: Looker, rules: Rules) -> Iterator[Visit]:
     waiting = [(Site((), root.facts.key), root.descriptor)]
     while waiting:
         site, descriptor = waiting.pop()
-        (listing,) = looker.listings([site], watcher=None)
-        if not isinstance(listing, Listing):
+        if not isinstance(listing := looker.all_names(site), list):
             yield Visit(
                 site,
                 descriptor,
@@ -40,7 +40,7 @@ def walk(looker: Looker, rules: Rules) -> Iterator[Visit]:
                 listing.cause if isinstance(listing, Failed) else "it has gone",
             )
             continue
-        targets = [Target(site, name) for name in sorted(child.name for child in listing.children)]
+        targets = [Target(site, name) for name in sorted(listing)]
         items, folders, problem = [], [], None
         for target, sighting in zip(targets, looker.survey(targets), strict=True):
             path = (*site.path, target.name)

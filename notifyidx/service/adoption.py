@@ -55,7 +55,7 @@ def _take_over(
         old.origin is Origin.REMOVED and resolved_url(new_url) not in active
     ):
         raise UsageError(
-            f"{old.settings.name!r} is configured: give it its new url in the file, and reload"
+            f"{old.settings.name!r} is configured: give it its new url in the file first"
         )
     gatherer.catalog.sources.define(replace(old, origin=Origin.REMOVED))
     if resolved_url(new_url) not in active:

@@ -16,12 +16,12 @@ from notifyidx.catalog.sources import merge_sources
 from notifyidx.catalog.store import Catalog
 from notifyidx.config.locations import DataFolder
 from notifyidx.config.settings import Config, Source
-from notifyidx.gather.looking import Failed, Listing, Looker, Seen, Site, Target
+from notifyidx.gather.looking import Looker
 from notifyidx.gather.routing import Router
 from notifyidx.gather.rules import Rules, fences_of
+from notifyidx.gather.sightings import Failed, Listing, Seen, Site, Target
 from notifyidx.model import plugins
 from notifyidx.model.errors import NotifyidxError, Unwatchable
-from notifyidx.model.protocols import Kind
 
 _LITTLE_SPACE = 1 << 30
 
@@ -136,15 +136,11 @@ def _count_folders(looker: Looker, rules: Rules, root: Seen) -> tuple[int, int]:
     waiting = [Site((), root.facts.key)]
     while waiting:
         count += 1
-        (listing,) = looker.listings([site := waiting.pop()], watcher=None)
+        (listing,) = looker.listings([site := waiting.pop()], rules, watcher=None)
         if not isinstance(listing, Listing):
             unreadable += 1
             continue
-        targets = [
-            Target(site, name)
-            for name, kind in listing.children
-            if kind is Kind.FOLDER and not rules.reason_to_leave((*site.path, name), kind)
-        ]
+        targets = [Target(site, name) for name in listing.folders]
         for target, sighting in zip(targets, looker.survey(targets), strict=True):
             if isinstance(sighting, Seen):
                 waiting.append(Site((*site.path, target.name), sighting.facts.key))

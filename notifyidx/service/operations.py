@@ -89,6 +89,9 @@ class Operations:
 
     async def adopt(self, name: str, url: str | None, new_url: str | None) -> str:
         """Return the source's URL from now on."""
+        if self._engine.is_serving and self._engine.config_path:
+            # The file may have the new URL.
+            await self.reload()
         source = await self._find_source(name, url)
         return await self._engine.call(lambda gatherer: adoption.adopt(gatherer, source, new_url))
 

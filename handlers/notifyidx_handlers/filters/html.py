@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, BinaryIO
 
 from notifyidx.model import Chunk, Filter, Format, Property, Text
-from notifyidx_handlers.filters.charsets import decode
+from notifyidx_handlers.filters.charsets import read_text, refuse_the_rest
 from notifyidx_handlers.filters.html_source import pieces, with_word_breaks, without_xml_syntax
 
 if TYPE_CHECKING:
@@ -31,7 +31,7 @@ class HtmlFilter(Filter):
     def extract(self, content: BinaryIO, charset: str | None) -> Iterator[Chunk]:
         from selectolax.lexbor import LexborDocumentOptions, LexborHTMLParser
 
-        source = decode(content.read(), charset).encode(errors="replace")
+        source = read_text(content, charset).encode(errors="replace")
         texts = []
         has_title = False
         for piece in pieces(with_word_breaks(without_xml_syntax(source))):
@@ -45,6 +45,7 @@ class HtmlFilter(Filter):
             if page.body is not None:
                 texts.append(page.body.text())
         yield Text("".join(texts))
+        refuse_the_rest(content)
 
 
 def _property_of(element: "LexborNode") -> Property | None:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import BinaryIO
 
 from notifyidx.model import Chunk, Filter, FilterError, Format, Text
-from notifyidx_handlers.filters.charsets import decode
+from notifyidx_handlers.filters.charsets import read_text, refuse_the_rest
 
 _WIDE_BYTE_ORDER_MARK = rb"\xff\xfe|\xfe\xff|\x00\x00\xfe\xff"
 # Binary formats give themselves away early, so the first kilobyte decides.
@@ -60,7 +60,7 @@ class TextFilter(Filter):
     )
 
     def extract(self, content: BinaryIO, charset: str | None) -> Iterator[Chunk]:
-        text = decode(content.read(), charset)
+        text = read_text(content, charset)
         # Further on, NULs may be only what a crash left in a log.
         if "\0" in text[:_BINARY_SPAN]:
             raise FilterError("not text: it holds binary data")
@@ -69,3 +69,4 @@ class TextFilter(Filter):
         if "\x1b" in text:
             text = _COLOUR_CODE.sub("", text)
         yield Text(text)
+        refuse_the_rest(content)

@@ -4,7 +4,8 @@ import errno
 import os
 import stat
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager
 from functools import cache, wraps
 from typing import BinaryIO, Literal, ParamSpec, TypeVar
 from urllib.parse import quote
@@ -165,9 +166,13 @@ class FileAccessor(Accessor):
         return f"They have the attribute {min(foreign)}" if foreign else None
 
     @translate_errors
-    def children(self) -> Iterable[Child]:
-        with os.scandir(self.pinned_path) as entries:
-            return [Child(entry.name, _kind_of(entry)) for entry in entries]
+    def _entries(self) -> AbstractContextManager[Iterator[os.DirEntry[str]]]:
+        return os.scandir(self.pinned_path)
+
+    def children(self) -> Iterator[Child]:
+        with self._entries() as entries:
+            for entry in entries:
+                yield Child(entry.name, _kind_of(entry))
 
     @translate_errors
     def child(self, name: str) -> "FileAccessor":
