@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from brokers import Mosquitto
 from harness import Installation
 
 os.umask(0o022)
@@ -29,3 +30,10 @@ def site():
         # Python's rmtree recurses, and some trees here are deeper than it can go.
         subprocess.run(["chmod", "-R", "u+rwX", home], check=False)
         subprocess.run(["rm", "-rf", home], check=True)
+
+
+@pytest.fixture
+def broker(tmp_path):
+    mosquitto = Mosquitto(tmp_path / "mosquitto").start()
+    yield mosquitto
+    mosquitto.stop()

@@ -13,7 +13,7 @@ from contextlib import contextmanager
 from http.client import HTTPConnection
 from pathlib import Path
 from typing import NamedTuple
-from urllib.parse import urlencode
+from urllib.parse import unquote, urlencode
 
 import pytest
 
@@ -70,6 +70,16 @@ def eventually(condition, what="the condition"):
     return value
 
 
+def toml(value):
+    if isinstance(value, dict):
+        return (
+            "{"
+            + ", ".join(f"{json.dumps(key)} = {toml(each)}" for key, each in value.items())
+            + "}"
+        )
+    return f"[{', '.join(map(toml, value))}]" if isinstance(value, list) else json.dumps(value)
+
+
 def children_of(pid):
     try:
         return [int(each) for each in Path(f"/proc/{pid}/task/{pid}/children").read_text().split()]
@@ -107,7 +117,7 @@ class Installation:
     def configure(self, top="", **source):
         """Configure the share as the source `share`, with these keys."""
         keys = {"name": "share", "url": self.share.as_uri(), **source}
-        lines = [f"{key} = {json.dumps(value)}" for key, value in keys.items()]
+        lines = [f"{key} = {toml(value)}" for key, value in keys.items()]
         self.config.write_text("\n".join([top, "[[source]]", *lines, ""]))
 
     def run(self, *arguments, status=0):
@@ -176,7 +186,7 @@ class Installation:
                 found[pid] = words[words.index("notifyidx.workers.child") + 2]
         return found
 
-    def request(self, method, path, **parameters):
+    def request(self, method, path, body=None, headers=None, **parameters):
         """Return the status and the body. `as_` stands for `as`."""
         named = {name.rstrip("_"): value for name, value in parameters.items()}
         connection = HTTPConnection("notifyidx")
@@ -184,7 +194,8 @@ class Installation:
         try:
             connection.sock.settimeout(2 * PATIENCE)
             connection.sock.connect(str(self.socket))
-            connection.request(method, f"{path}?{urlencode(named, True, errors='surrogateescape')}")
+            target = f"{path}?{urlencode(named, True, errors='surrogateescape')}"
+            connection.request(method, target, body, headers or {})
             response = connection.getresponse()
             body = response.read()
             is_json = "json" in response.getheader("content-type")
@@ -217,7 +228,12 @@ class Installation:
         return self.call("GET", "/v1/search", q=query, **parameters)
 
     def names(self, results):
-        return sorted(os.path.relpath(hit["path"], self.share) for hit in results["hits"])
+        return sorted(
+            os.path.relpath(hit["path"], self.share)
+            if hit["path"]
+            else unquote(hit["url"].split("/", 3)[3])
+            for hit in results["hits"]
+        )
 
     def find(self, query, user=None, **parameters):
         """Sync, and return the hits' paths below the share.

@@ -38,6 +38,11 @@ def restore(backup: Path, catalog: Path) -> None:
             if damage := restored.damage():
                 raise StorageError(f"{backup} is damaged: {damage}")
             restored.set_note(INDEX_NOTE, None)
+            for stored in restored.sources.all():
+                if stored.settings.is_pushed:
+                    state = restored.feeds.state(stored.id)
+                    state.loss = "It was restored from a backup, which lacks the events since then."
+                    restored.feeds.save(stored.id, state)
             restored.commit()
         for suffix in ("-wal", "-shm"):
             Path(f"{catalog}{suffix}").unlink(missing_ok=True)

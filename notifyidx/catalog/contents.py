@@ -1,8 +1,8 @@
 """What filters made of each distinct content. Equal bytes are filtered and stored once."""
 
 import re
+import threading
 from collections.abc import Iterable, Iterator
-from functools import cache
 
 import msgspec
 import zstandard
@@ -15,8 +15,16 @@ _UP_TO_LAST_BREAK = re.compile(rb".*[^0-9A-Za-z+#\x80-\xff]|.*(?=[^\x80-\xbf])",
 
 Properties = dict[str, list[str]]
 
-_compressor = cache(lambda: zstandard.ZstdCompressor(level=1))
-_decompressor = cache(zstandard.ZstdDecompressor)
+
+class _Codecs(threading.local):
+    """zstandard's objects must not be used by two threads at once."""
+
+    def __init__(self) -> None:
+        self.compressor = zstandard.ZstdCompressor(level=1)
+        self.decompressor = zstandard.ZstdDecompressor()
+
+
+_codecs = _Codecs()
 
 
 class Extract(msgspec.Struct, array_like=True):
@@ -43,15 +51,19 @@ def compress_blocks(runs: Iterable[bytes]) -> Iterator[bytes]:
         while len(text) - start > BLOCK_SIZE:
             cut = _UP_TO_LAST_BREAK.match(text, start + BLOCK_SIZE // 2, start + BLOCK_SIZE)
             end = cut.end() if cut else start + BLOCK_SIZE
-            yield _compressor().compress(text[start:end])
+            yield compress_block(text[start:end])
             start = end
         text = text[start:]
     if text:
-        yield _compressor().compress(text)
+        yield compress_block(text)
+
+
+def compress_block(text: bytes) -> bytes:
+    return _codecs.compressor.compress(text)
 
 
 def decompress_block(block: bytes) -> bytes:
-    return _decompressor().decompress(block)
+    return _codecs.decompressor.decompress(block)
 
 
 class Contents:

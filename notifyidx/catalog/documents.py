@@ -1,13 +1,15 @@
-"""The documents. Other text or another name makes a new row, so an id's words never change.
+"""The documents. Other text, name or properties make a new row, so an id's words never change.
 
 The old row is retired, not deleted. It keeps its content for a while, which is why a document
 that turns up elsewhere is not filtered again.
 """
 
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from enum import StrEnum
 from typing import NamedTuple
+
+import msgspec
 
 from notifyidx.catalog.database import IN_LIST, Connection, id_list
 from notifyidx.catalog.journal import Journal, Lane
@@ -42,11 +44,17 @@ class Document(NamedTuple):
     """A checksum of the settings that decided how it was read."""
     outcome: str
     cause: str | None
+    properties: bytes | None = None
+    """Its store's, as `encode_properties` has them."""
     retired: float | None = None
 
     @property
     def name(self) -> str:
         return bytes_name(self.encoded_name)
+
+
+def encode_properties(properties: Mapping[str, Sequence[str]]) -> bytes | None:
+    return msgspec.json.encode(dict(properties), order="sorted") if properties else None
 
 
 class Tally(NamedTuple):
@@ -142,7 +150,7 @@ class Documents:
         # A crawl may have read a live change first. As a new row, it overtakes the crawl.
         if (
             old is not None
-            and old.content == document.content
+            and (old.content, old.properties) == (document.content, document.properties)
             and (lane is Lane.BULK or not self._journal.waits_in_bulk(old.id))
         ):
             self.update(document._replace(id=old.id), old)

@@ -70,9 +70,10 @@ class Folder:
         """Return the deepest known folder on a path, and the rest of the path."""
         folder = self
         for depth, name in enumerate(path):
-            if name not in folder.children:
+            child = folder.children.get(name) or folder.children.get(f"{name}/")
+            if child is None:
                 return folder, path[depth:]
-            folder = folder.children[name]
+            folder = child
         return folder, ()
 
     def move(self, parent: "Folder | None", name: str) -> None:

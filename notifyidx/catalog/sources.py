@@ -83,7 +83,8 @@ def merge_sources(
 def has_other_access_rules(stored: Iterable[StoredSource], source: StoredSource) -> bool:
     """Whether its descriptors were read under other options, and so cannot be believed."""
     return any(
-        old.id == source.id and old.settings.options != source.settings.options for old in stored
+        old.id == source.id and old.settings.access_rules != source.settings.access_rules
+        for old in stored
     )
 
 
@@ -98,6 +99,11 @@ class Sources:
     def all(self) -> list[StoredSource]:
         rows = self._sql("SELECT id, settings, origin, root, state, is_behind FROM sources")
         return [_decode(*row) for row in rows]
+
+    def id_of(self, url: str) -> int:
+        """Return 0 for a source that is not stored."""
+        row = self._sql("SELECT id FROM sources WHERE url = ?", (url,)).fetchone()
+        return int(row[0]) if row else 0
 
     def define(self, source: StoredSource) -> None:
         self._sql(

@@ -1,18 +1,24 @@
 """One connection to the catalog, with all of its tables."""
 
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
+import msgspec
+
 from notifyidx.catalog import database
 from notifyidx.catalog.cells import Cells, Descriptors
-from notifyidx.catalog.contents import Contents
-from notifyidx.catalog.documents import Documents
+from notifyidx.catalog.contents import Contents, Properties
+from notifyidx.catalog.documents import Document, Documents
+from notifyidx.catalog.feeds import Feeds
 from notifyidx.catalog.folders import FolderTree
 from notifyidx.catalog.journal import Journal
+from notifyidx.catalog.pushed import Pushed
 from notifyidx.catalog.sources import Sources
+from notifyidx.model.errors import StorageError
 
 INDEX_NOTE = "index"
 """Names the one index that was built from this catalog."""
@@ -23,11 +29,14 @@ class Catalog:
 
     def __init__(self, path: Path, *, writable: bool = False) -> None:
         self._path = path
+        self._unsynced_folders = [path.parent]
         self._connection = database.connect(path, writable=writable)
         self.sources = Sources(self._connection)
         self.descriptors = Descriptors(self._connection)
         self.cells = Cells(self._connection, self.descriptors)
         self.contents = Contents(self._connection)
+        self.pushed = Pushed(self._connection)
+        self.feeds = Feeds(self._connection)
         self.journal = Journal(self._connection)
         self.documents = Documents(self._connection, self.journal)
 
@@ -56,6 +65,26 @@ class Catalog:
                 yield
             finally:
                 self._connection.rollback()
+
+    def properties_of(self, document: Document) -> Properties:
+        own = self.contents.properties(document.content)
+        # Only a store may say where a click leads, and not whoever wrote the document.
+        own.pop("link", None)
+        if document.properties is None:
+            return own
+        return own | msgspec.json.decode(document.properties, type=Properties)
+
+    def sync_to_disk(self) -> None:
+        """Put the commits so far on the disk. It does not use the connection, so any thread may."""
+        for path in (Path(f"{self._path}-wal"), *self._unsynced_folders):
+            fd = os.open(path, os.O_RDONLY)
+            try:
+                os.fdatasync(fd)
+            except OSError as error:
+                raise StorageError(f"{path}: {error.strerror}") from error
+            finally:
+                os.close(fd)
+        self._unsynced_folders = []
 
     def empty_log(self) -> bool:
         """Put every commit on the disk, and erase the old pages that the write-ahead log holds.

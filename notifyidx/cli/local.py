@@ -151,7 +151,9 @@ class Local:
         for source in sources:
             if not folder_urls or source.resolved in map(resolved_url, folder_urls):
                 rules = Rules(source, fences_of(source, sources, self._data.path), router)
-                yield from map(msgspec.to_builtins, preview_crawl(source, rules, router))
+                yield from map(
+                    msgspec.to_builtins, preview_crawl(source, rules, router, self._data.path)
+                )
 
     def search(self, query: str, scope: str | None, options: Namespace) -> Any:
         from notifyidx.search.messages import SearchRequest

@@ -44,7 +44,7 @@ def show_json(answer: Any) -> None:
 def show_results(results: Any, offset: int) -> None:
     for hit in results["hits"]:
         print(_styled(hit["title"], _BOLD))
-        print(" ", _styled(_place(hit), _DIM))
+        print(" ", _styled(hit["link"] or _place(hit), _DIM))
         if snippet := hit["snippet"]:
             print(" ", "".join(_marked_pieces(snippet, hit["highlights"])))
         print()

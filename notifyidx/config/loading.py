@@ -12,6 +12,7 @@ from typing import Any, Literal, TypeVar, get_args, get_origin, get_type_hints
 import msgspec
 from pathspec import GitIgnoreSpec
 
+from notifyidx.config.brokers import Broker
 from notifyidx.config.schedules import Schedule
 from notifyidx.config.settings import NO_FILTER, Config, Source
 from notifyidx.model import plugins
@@ -72,6 +73,11 @@ def _parse_source(table: dict[str, Any], earlier: list[Source]) -> Source:
     fields = {key: value for key, value in table.items() if key in own_keys}
     if isinstance(fields.get("max_size"), str):
         fields["max_size"] = _parse_size(fields["max_size"])
+    if "mqtt" in fields:
+        fields["mqtt"] = parse_broker(fields["mqtt"])
+    if scheme_of(url) == "push":
+        # What a store pushes is meant to be found, whatever it is called.
+        fields.setdefault("default_excludes", False)
     if "schedule" in fields:
         fields["schedule"] = _schedule_tables(fields["schedule"])
     _convert(options, handler.options_type)
@@ -84,6 +90,15 @@ def _parse_source(table: dict[str, Any], earlier: list[Source]) -> Source:
     )
     _check_source(source, earlier)
     return source
+
+
+def parse_broker(table: object, *, is_for_publishing: bool = False) -> Broker:
+    if not isinstance(table, dict):
+        raise ConfigError('write mqtt = { url = "mqtt://HOST:PORT", topic = "…" }')
+    _refuse_unknown("mqtt key", table, Broker.__struct_fields__)
+    broker = _convert(table | {"protocol": str(table.get("protocol", 5))}, Broker)
+    broker.check(is_for_publishing=is_for_publishing)
+    return broker
 
 
 def _schedule_tables(value: object) -> list[object]:
@@ -107,6 +122,13 @@ def _check_source(source: Source, earlier: list[Source]) -> None:
             other.url
         ):
             raise ConfigError(f"it has the name or the url of the earlier source {other.name!r}")
+        if (
+            source.mqtt
+            and other.mqtt
+            and source.mqtt.client_id
+            and source.mqtt.client_id == other.mqtt.client_id
+        ):
+            raise ConfigError(f"it has the client_id of the earlier source {other.name!r}")
     try:
         GitIgnoreSpec.from_lines(source.include + source.exclude)
     except (ValueError, re.error) as error:

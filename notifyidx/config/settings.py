@@ -1,10 +1,12 @@
 """What can be configured. Each field is a key of the configuration file."""
 
 import os
+from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct, convert
 
+from notifyidx.config.brokers import Broker
 from notifyidx.config.schedules import Schedule
 from notifyidx.model import plugins
 from notifyidx.model.protocols import ItemPath, ProtocolHandler
@@ -26,6 +28,7 @@ class Source(Struct, frozen=True, kw_only=True):
     max_size: Annotated[int, Meta(ge=0)] = 4 << 30
     readers: tuple[str, ...] | None = None
     poll_interval: Annotated[float, Meta(gt=0)] | None = None
+    mqtt: Broker | None = None
     schedule: tuple[Schedule, ...] = (Schedule(every="6h"),)
     offline: Literal["hide", "last-known"] = "hide"
     options: dict[str, Any] = {}
@@ -47,8 +50,19 @@ class Source(Struct, frozen=True, kw_only=True):
     def handler_type(self) -> type[ProtocolHandler]:
         return plugins.protocol_handler(scheme_of(self.url) or "")
 
-    def open(self) -> ProtocolHandler:
-        return self.handler_type(self.url, convert(self.options, self.handler_type.options_type))
+    @property
+    def is_pushed(self) -> bool:
+        return scheme_of(self.url) == "push"
+
+    @property
+    def access_rules(self) -> str:
+        """Differs when the same items might be given other descriptors."""
+        return repr((self.options, self.readers is None and not self.url.startswith("file:")))
+
+    def open(self, data_folder: Path | None = None) -> ProtocolHandler:
+        handler = self.handler_type(self.url, convert(self.options, self.handler_type.options_type))
+        handler.data_folder = data_folder
+        return handler
 
     def readers_descriptor(self) -> Descriptor:
         if self.readers is None:

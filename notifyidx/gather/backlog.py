@@ -32,6 +32,7 @@ class Backlog:
         self.to_read = Signal()
         self.holding = Signal()
         self.root_look: Ticket | None = None
+        self.is_root_being_surveyed = False
         self.looks: OrderedDict[Place, Task] = OrderedDict()
         self.reads: OrderedDict[Place, Ticket] = OrderedDict()
         self.held: dict[Place, _Held] = {}
@@ -82,6 +83,18 @@ class Backlog:
                 self.look(Place(folder, name), ticket, is_thorough=True)
         else:
             self.crawl_looks.extend(folder, names, ticket)
+
+    def has_look_above(self, folders: set[Folder]) -> bool:
+        """Whether a live look is under way at one of these folders, or at one above them."""
+        if self.root_look is not None or self.is_root_being_surveyed:
+            return True
+        places = (
+            Place(each.parent, each.name)
+            for folder in folders
+            for each in folder.lineage()
+            if each.parent
+        )
+        return any(place in self.looks or place in self.being_surveyed for place in places)
 
     def take_looks(self, limit: int) -> list[Task]:
         tasks = [self.looks.popitem(last=False)[1] for _ in range(min(limit, len(self.looks)))]

@@ -77,7 +77,7 @@ class Crawls:
     def poll(self) -> None:
         """Look for the changes that nothing will report."""
         ticket = self._backlog.ledger.current(may_revoke=False)
-        if self._plan.watcher is None and self._begun == self._ended:
+        if self._plan.watcher is None and self._plan.is_polled and self._begun == self._ended:
             self.begin(is_routine=True)
         for folder in self._plan.unwatched:
             self._shape.strand(folder, ticket)

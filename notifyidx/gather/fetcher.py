@@ -4,7 +4,7 @@ import anyio
 from anyio import to_thread
 
 from notifyidx.catalog.contents import Content
-from notifyidx.catalog.documents import Document, Outcome
+from notifyidx.catalog.documents import Document, Outcome, encode_properties
 from notifyidx.catalog.journal import Lane
 from notifyidx.gather.daemon import filter_reference
 from notifyidx.gather.extraction import Job
@@ -95,6 +95,13 @@ class Fetcher:
     async def _finish_batch(self, batch: list[tuple[Task, Reading]]) -> None:
         reads = [reading for _, reading in batch if isinstance(reading, Read)]
         try:
+            if not self._plan.handler.is_local:
+                # A folder may have been closed just before this was put in it, and no second
+                # check would catch a hit that got there first.
+                folders = {task.place.folder for task, _ in batch}
+                await self._context.committed.until(
+                    lambda: not self._backlog.has_look_above(folders)
+                )
             contents = await self._contents_of([read for read in reads if not read.skipped])
         finally:
             self._slots.release()
@@ -227,6 +234,7 @@ class Fetcher:
             policy=self._plan.policy(place.name, facts.size, route.media_type, route.filter),
             outcome=outcome if content else Outcome.SKIPPED,
             cause=cause,
+            properties=encode_properties(facts.properties),
         )
 
 

@@ -140,6 +140,8 @@ class Gatherer:
         async with self._configuring:
             await self._stop(source.id)
             self.catalog.sources.delete(source.id)
+            self.catalog.pushed.erase(source.id, ())
+            self.catalog.feeds.forget(source.id)
             tops = [
                 folder for folder in self.catalog.folders.by_id.values() if folder.parent is None
             ]

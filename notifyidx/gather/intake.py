@@ -33,6 +33,13 @@ class Intake:
         self._waiting_since: float | None = None
 
     def notify(self, change: Change) -> None:
+        if not self._backlog.ledger:
+            self._shape.has_changes_by_path = False
+        self._shape.has_changes_by_path |= change.within is None and bool(change.path)
+        self.suspect(change)
+
+    def suspect(self, change: Change) -> None:
+        """Take a change that no correctness rests on, since a watcher or a crawl reports it too."""
         if self._untimed_since is None:
             self._untimed_since = time.monotonic()
             self._arrived.fire()
@@ -50,6 +57,8 @@ class Intake:
             self._shape.look_at(start, ticket)
         elif change.within is not None:
             self._shape.doubt_subtree(start, ticket)
+        elif self._plan.settings.is_pushed:
+            self._crawls.begin()
         else:
             if not self._crawls.is_announced:
                 log.warning(
@@ -63,12 +72,12 @@ class Intake:
         subfolder = place.folder.children.get(place.name)
         if subfolder is None and backlog.is_flooded:
             backlog.scan(place.folder, ticket, is_live=False)
+        elif hint in (Hint.CONTENT, Hint.SUBTREE) and subfolder is not None:
+            self._shape.doubt_subtree(subfolder, ticket)
         elif hint is Hint.CONTENT and not self._plan.is_restless(place):
             backlog.read(place, ticket)
         elif hint in (Hint.CONTENT, Hint.WRITING):
             backlog.hold_back(place, ticket, self._patience_with(place))
-        elif hint is Hint.SUBTREE and subfolder is not None:
-            self._shape.doubt_subtree(subfolder, ticket)
         elif subfolder or not backlog.will_read(place) or self._plan.document_at(place):
             backlog.look(place, ticket, is_thorough=hint is Hint.SUBTREE)
         elif place in backlog.being_read:

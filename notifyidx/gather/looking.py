@@ -7,6 +7,7 @@ from itertools import groupby
 from pathlib import Path
 from typing import BinaryIO
 
+from notifyidx.config.settings import Source
 from notifyidx.gather.copies import SPOOL_SIZE, copy_content, read_up_to
 from notifyidx.gather.routing import Router
 from notifyidx.gather.rules import Rules
@@ -34,10 +35,9 @@ from notifyidx.model.filters import HEAD_SIZE
 from notifyidx.model.protocols import (
     Accessor,
     Kind,
-    ProtocolHandler,
     Watcher,
 )
-from notifyidx.model.security import intersect
+from notifyidx.model.security import NOBODY, UNSTATED, Descriptor, intersect
 from notifyidx.model.urls import readable
 
 BATCH_BYTES = 2 << 20
@@ -54,19 +54,22 @@ def _failure(error: Exception) -> Failed:
 
 
 class Looker:
-    def __init__(
-        self, handler: ProtocolHandler, router: Router, max_size: int, spool_folder: Path | None
-    ) -> None:
-        self._handler = handler
+    def __init__(self, source: Source, router: Router, data_folder: Path | None) -> None:
+        self.handler = source.open(data_folder)
         self._router = router
-        self._max_size = max_size
-        self._spool_folder = spool_folder
+        self._max_size = source.max_size
+        self._spool_folder = data_folder
+        self._if_unstated = NOBODY if source.readers is None else ()
+
+    def _descriptor_of(self, item: Accessor) -> Descriptor:
+        descriptor = item.descriptor()
+        return self._if_unstated if descriptor == UNSTATED else descriptor
 
     @contextmanager
     def _folder(self, site: Site) -> Iterator[Accessor | None]:
         accessor, is_there = None, False
         try:
-            accessor = self._handler.access(site.path)
+            accessor = self.handler.access(site.path)
             facts = accessor.facts()
             is_there = facts.kind is Kind.FOLDER and facts.key == site.key
         except Exception:  # The look at the folder itself, which follows, reports the cause.
@@ -85,14 +88,14 @@ class Looker:
 
     def root(self) -> Seen | Failed:
         try:
-            with self._handler.root() as root:
+            with self.handler.root() as root:
                 return Seen(root.facts(), root.descriptor())
         except Exception as error:
             return _failure(error)
 
     def is_root_empty(self) -> bool:
         try:
-            with self._handler.root() as root:
+            with self.handler.root() as root:
                 return not any(root.children())
         except Exception:  # Its listing reports the cause.
             return True
@@ -112,7 +115,7 @@ class Looker:
                 if is_same or facts.kind is Kind.OTHER:
                     return Seen(facts, None)
                 # The facts come last: a write that went before a grant then shows in them.
-                descriptor = item.descriptor()
+                descriptor = self._descriptor_of(item)
                 return Seen(item.facts(), descriptor)
         except Exception as error:
             return _trouble(error)
@@ -183,7 +186,7 @@ class Looker:
         facts = item.facts()
         if facts.kind is not Kind.DOCUMENT:
             return Seen(facts, None)
-        descriptor = item.descriptor()
+        descriptor = self._descriptor_of(item)
         try:
             with item.open() as stream:
                 head = read_up_to(stream, HEAD_SIZE)
@@ -201,7 +204,7 @@ class Looker:
             or facts.revision is None
             or item.facts().revision != facts.revision
         ):
-            read.descriptor = intersect(descriptor, afterwards := item.descriptor())
+            read.descriptor = intersect(descriptor, afterwards := self._descriptor_of(item))
             read.is_unsettled = afterwards != descriptor
         return read
 

@@ -41,11 +41,11 @@ class Plan:
         self.context = context
         self.settings = source.settings
         self.rules = rules
-        self.handler = source.settings.open()
         self.watcher: Watcher | None = None
-        self.looker = Looker(
-            self.handler, context.router, self.settings.max_size, context.data.path
-        )
+        self.looker = Looker(source.settings, context.router, context.data.path)
+        self.handler = self.looker.handler
+        self.has_hints = False
+        """Whether a broker is passing on the store's events."""
         self.backlog = Backlog()
         self.grants = Grants(context, self.backlog, self.flush)
         self.shape = Shape(context, source, self.handler, rules, self.backlog, self.grants)
@@ -56,11 +56,11 @@ class Plan:
         """During a full crawl, no revision is believed."""
         self.recent_large_reads: dict[Place, tuple[int, float]] = {}
         """The size of each, and when it was read."""
-        self._settings_checksum = _checksum(context.router.fingerprint, repr(self.settings.options))
+        self._settings_checksum = _checksum(context.router.fingerprint, self.settings.access_rules)
 
     @property
     def is_polled(self) -> bool:
-        return self.watcher is None or bool(self.unwatched)
+        return bool(self.unwatched) if self.watcher else not self.has_hints
 
     def commit(self) -> None:
         self._before_commit()

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterator
+from pathlib import Path
 
 import msgspec
 
@@ -37,9 +38,11 @@ class Extraction(msgspec.Struct):
     failure: str | None
 
 
-def preview_crawl(source: Source, rules: Rules, router: Router) -> Iterator[Decision]:
+def preview_crawl(
+    source: Source, rules: Rules, router: Router, data_folder: Path
+) -> Iterator[Decision]:
     """Yield each document that would be taken, and each document or folder that would be left."""
-    looker = Looker(source.open(), router, source.max_size, spool_folder=None)
+    looker = Looker(source, router, data_folder)
 
     def decide(path: ItemPath, kind: Kind, reason: str | None, *, taken: bool = False) -> Decision:
         url = item_url(source.url, path)
@@ -63,10 +66,9 @@ def preview_crawl(source: Source, rules: Rules, router: Router) -> Iterator[Deci
 async def extract_file(path: str, config: Config) -> Extraction:
     folder, name = os.path.split(os.path.realpath(path))
     source = Source(name="extract", url=to_url(folder))
-    handler = source.open()
-    looker = Looker(handler, Router(config.filters), source.max_size, spool_folder=None)
+    looker = Looker(source, Router(config.filters), None)
     try:
-        with handler.access((name,)) as item:
+        with looker.handler.access((name,)) as item:
             # The name that was given picks the filter, as it would in a crawl.
             read = looker.read_one(item, os.path.basename(path))
     except NotifyidxError as error:

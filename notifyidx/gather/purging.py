@@ -33,9 +33,14 @@ async def purge(context: Context, janitor: Janitor, url: str) -> Purged:
             if folder.expires is not None:
                 folder.expires = 0
                 catalog.folders.save(folder)
-        elif len(rest) == 1 and (document := catalog.documents.find(folder.id, rest[0])):
+        folder, rest = top.descend(path[:-1])
+        if path and not rest and (document := catalog.documents.find(folder.id, path[-1])):
             catalog.documents.expire(document)
             contents.append(document.content)
+    for source in catalog.sources.all():
+        if (own_path := source.settings.path_to(url)) is not None:
+            catalog.pushed.erase(source.id, own_path)
+            catalog.feeds.erase_dead_letters(source.id, own_path)
     context.commit()
     # An earlier version may be kept under another name, so nothing retired is spared.
     await janitor.sweep(time.time() + GRACE_SECONDS)

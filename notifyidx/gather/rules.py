@@ -10,7 +10,7 @@ from pathspec import GitIgnoreSpec
 from notifyidx.config.settings import Source
 from notifyidx.gather.routing import Router
 from notifyidx.model.protocols import ItemPath, Kind
-from notifyidx.model.urls import path_below, resolved_url, to_url
+from notifyidx.model.urls import join_path, path_below, resolved_url, to_url
 
 DEFAULT_EXCLUDES = {
     "lock files": ("~$*", ".~lock.*#", ".#*", "*.laccdb", "*.ldb", "*.dwl", "*.dwl2"),
@@ -111,7 +111,7 @@ class Rules:
         if reason := self.fences.get(path) or self.fences.get(()):
             return reason
         # In pathspec's expressions, a line break would end the name.
-        text = "/".join(path).replace("\n", "\r") + ("/" if kind is Kind.FOLDER else "")
+        text = join_path(path).replace("\n", "\r") + ("/" if kind is Kind.FOLDER else "")
         if (index := self._exclude.deciding(text)) is not None:
             pattern = self._exclude.patterns[index]
             if index < len(self._defaults):
@@ -128,7 +128,7 @@ class Rules:
         return None
 
     def reason_to_take(self, path: ItemPath) -> str:
-        index = self._include.deciding("/".join(path).replace("\n", "\r"))
+        index = self._include.deciding(join_path(path).replace("\n", "\r"))
         if index is None:
             return "no rule leaves it out"
         return f"it matches the include pattern {self._include.patterns[index]!r}"

@@ -45,6 +45,8 @@ class Shape:
         self._above_unlisted: set[Folder] = set()
         self.offline: dict[Folder | None, str] = {}
         """The folders whose volumes are missing, with the cause. None is a root never yet seen."""
+        self.has_changes_by_path = False
+        """Whether a waiting change came by its path, and so may have missed a folder that moved."""
         self.is_adopting = False
         """Whether the operator has said that whatever is there now is meant to be."""
 
@@ -191,6 +193,8 @@ class Shape:
         folder.expires = None
         self._folders.save(folder)
         self._doubt_if_rules_differ(folder)
+        if self.has_changes_by_path:
+            self.unlisted.update(folder.subtree())
 
     def detach(self, folder: Folder, *, set_aside: bool = False) -> None:
         """Hide a subtree, and keep it for a while: it may only have moved."""

@@ -1,6 +1,7 @@
 """Runs the tasks that gather one source, and knows how it is doing."""
 
 import logging
+from typing import TYPE_CHECKING
 
 import anyio
 import msgspec
@@ -11,11 +12,15 @@ from notifyidx.gather.context import Context
 from notifyidx.gather.crawls import Crawls
 from notifyidx.gather.fetcher import Fetcher
 from notifyidx.gather.intake import Intake
+from notifyidx.gather.mailbox import Mailbox
 from notifyidx.gather.plan import Plan
 from notifyidx.gather.rules import Rules
 from notifyidx.gather.surveyor import Surveyor
 from notifyidx.model.errors import Unwatchable
 from notifyidx.model.urls import readable
+
+if TYPE_CHECKING:
+    from notifyidx.gather.subscription import Subscription
 
 BEHIND_AT = 1000
 
@@ -49,6 +54,15 @@ class SourceGatherer:
                 self.plan.watcher = self.plan.handler.watcher(self.intake.notify)
             except Unwatchable as error:
                 self._why_polled = str(error)
+        self.mailbox = Mailbox(self.plan, source.id, self.intake)
+        self._subscription: Subscription | None = None
+        if broker := source.settings.mqtt:
+            from notifyidx.gather import subscription
+
+            self._subscription = subscription.Subscription(
+                self.plan, broker, self.mailbox, self.crawls.begin
+            )
+        self._undrained: str | None = None
         context.backlogs[source.id] = self.plan.backlog
         self.crawls.begin()
         self._publish_state()
@@ -63,6 +77,8 @@ class SourceGatherer:
                     tasks.start_soon(Fetcher(plan, is_live=False).run)
                     tasks.start_soon(plan.grants.run)
                     tasks.start_soon(self.crawls.end_in_turn)
+                    if self._subscription is not None:
+                        tasks.start_soon(self._subscription.run)
                     if plan.watcher is not None:
                         tasks.start_soon(plan.watcher.follow)
                     if self._follow:
@@ -91,7 +107,9 @@ class SourceGatherer:
 
     async def sync(self) -> None:
         """Wait until running crawls, and the changes made so far, are searchable."""
-        if self._follow and self.plan.watcher is None:
+        if self._subscription is not None:
+            self._undrained = await self._subscription.drain()
+        if self._follow and self.plan.watcher is None and not self.is_stopped:
             # A crawl that is under way may have passed the change already.
             await self.crawls.settled()
         if self.is_stopped:
@@ -113,11 +131,22 @@ class SourceGatherer:
         return "; ".join(causes) or None
 
     @property
+    def doubt(self) -> str | None:
+        """Why the last sync could not vouch for it."""
+        return self.offline_cause or self._undrained
+
+    @property
+    def _broker_trouble(self) -> str | None:
+        return self._subscription.trouble if self._subscription else None
+
+    @property
     def state(self) -> State:
         if self.plan.shape.offline:
             return State.OFFLINE
         if self.crawls.is_announced:
             return State.CRAWLING
+        if self._broker_trouble:
+            return State.DEGRADED
         return State.POLLING if self.plan.is_polled else State.WATCHING
 
     @property
@@ -130,6 +159,7 @@ class SourceGatherer:
         is_behind = (
             state is not State.CRAWLING and self.plan.backlog.ledger.revoking_count() > BEHIND_AT
         )
+        is_behind |= self._broker_trouble is not None
         if (state, is_behind) == self._published:
             return
         if self._follow and (self._published is None or state is not self._published[0]):
@@ -144,7 +174,9 @@ class SourceGatherer:
         plan, notes = self.plan, []
         if self.offline_cause is not None:
             notes.append(f"Offline: {self.offline_cause}. Nothing is purged meanwhile.")
-        if self._follow:
+        if self._broker_trouble:
+            notes.append(f"No events are coming: {self._broker_trouble}. It keeps trying.")
+        if self._follow and plan.is_polled:
             reasons = sorted(set(plan.unwatched.values())) if plan.watcher else [self._why_polled]
             notes += [
                 f"Polled every {self.crawls.poll_interval:g} s: {reason}." for reason in reasons

@@ -9,8 +9,9 @@ from itertools import islice
 
 from anyio import to_thread
 
-from notifyidx.catalog.documents import Document, Outcome
+from notifyidx.catalog.documents import Document, Outcome, encode_properties
 from notifyidx.catalog.folders import Folder
+from notifyidx.catalog.journal import Lane
 from notifyidx.gather.plan import Plan
 from notifyidx.gather.sightings import Failed, Gone, Listing, Seen, Sighting, Site, Stranded, Target
 from notifyidx.gather.tasks import Place, Task
@@ -36,7 +37,9 @@ class Surveyor:
         while True:
             if backlog.root_look is not None:
                 ticket, backlog.root_look = backlog.root_look, None
+                backlog.is_root_being_surveyed = True
                 await self._look_at_root(ticket)
+                backlog.is_root_being_surveyed = False
             elif backlog.live_scans and not backlog.looks:
                 await self._scan(backlog.live_scans)
             elif tasks := backlog.take_looks(_LOOKS_PER_BATCH):
@@ -228,7 +231,12 @@ class Surveyor:
             if may_differ or is_coming:
                 # Revoke now. Any grant comes with the new text.
                 descriptor = intersect(self._catalog.cells.descriptor(known.cell), descriptor)
-            if self._set_descriptor(known, known, descriptor) and facts.is_linked:
+            document = known
+            if not may_differ and not is_coming:
+                document = known._replace(
+                    modified=facts.modified, properties=encode_properties(facts.properties)
+                )
+            if self._set_descriptor(document, known, descriptor) and facts.is_linked:
                 self._plan.look_at_links(facts.key, facts.revision, place, task.ticket)
         ticket = task.ticket if known else task.ticket._replace(may_revoke=False)
         if not self._backlog.join_read(place, ticket) and may_differ:
@@ -237,5 +245,8 @@ class Surveyor:
     def _set_descriptor(self, document: Document, old: Document, descriptor: Descriptor) -> bool:
         """Return whether it has changed."""
         cell = self._catalog.cells.id_of(document.folder, descriptor)
-        self._catalog.documents.update(document._replace(cell=cell), old)
+        if document.properties == old.properties:
+            self._catalog.documents.update(document._replace(cell=cell), old)
+        elif self._catalog.documents.find(old.folder, old.name):
+            self._catalog.documents.put(document._replace(cell=cell), old, Lane.SOON, old.size)
         return cell != old.cell

@@ -18,6 +18,8 @@ class Totals(msgspec.Struct):
     filtered_bytes: int = 0
     filter_failures: int = 0
     accessor_failures: int = 0
+    events: int = 0
+    dead_letters: int = 0
     overflows: int = 0
     restarts: int = 0
     lag_sum: float = 0

@@ -91,7 +91,7 @@ class Terms:
         fields = [(document.encoded_name, NAME_WEIGHT)]
         if (spaced := _INSIDE_NAME.sub(b" ", document.encoded_name)) != document.encoded_name:
             fields.append((spaced, 1))
-        properties = catalog.contents.properties(document.content)
+        properties = catalog.properties_of(document)
         for name, weight in PROPERTY_WEIGHTS.items():
             fields += [(value.encode(), weight) for value in properties.get(name, ())]
         for text, weight in fields:

@@ -25,6 +25,7 @@ from notifyidx.model.protocols import (
 from notifyidx.model.security import (
     EVERYONE,
     ROOT,
+    UNSTATED,
     AccessEntry,
     AccessList,
     Descriptor,
@@ -36,6 +37,7 @@ __all__ = [
     "EVERYONE",
     "HEAD_SIZE",
     "ROOT",
+    "UNSTATED",
     "AccessEntry",
     "AccessList",
     "Accessor",

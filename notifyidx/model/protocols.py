@@ -1,9 +1,11 @@
 """The plug-in interface for stores: a protocol handler, its accessors and its watcher."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
+from pathlib import Path
+from types import MappingProxyType
 from typing import Any, BinaryIO, ClassVar, NamedTuple, Self
 
 from notifyidx.model.security import Descriptor
@@ -40,6 +42,9 @@ class Facts(NamedTuple):
     """Whether other paths lead to the same document, under the same key."""
     is_provisional: bool = False
     """Whether the item could still change without a new version or revision."""
+    properties: Mapping[str, Sequence[str]] = MappingProxyType({})
+    """What the store knows about a document, by lower-case name. They outrank the filter's, and a
+    change to them alone reads nothing. `link` is shown in hits, for people to click."""
 
 
 class Child(NamedTuple):
@@ -151,6 +156,10 @@ class ProtocolHandler(ABC):
     is_local: ClassVar[bool] = False
     """Whether items are this machine's files: they have a path, root may read them all, and each
     hit is checked against the store again before it is shown."""
+    marks_folders: ClassVar[bool] = False
+    """Whether each folder's name ends in a slash, since a document may have the same name."""
+    data_folder: Path | None = None
+    """Set before the handler is used to gather: a private place for temporary files."""
 
     def __init__(self, url: str, options: Any) -> None:
         """Raise `ConfigError` for a URL or options that cannot work. Do not connect yet."""
@@ -167,6 +176,10 @@ class ProtocolHandler(ABC):
             with accessor as folder:
                 accessor = folder.child(name)
         return accessor
+
+    def changes_in(self, payload: bytes) -> list[Change] | None:
+        """Read an event in the store's own format. Return None if it is in another."""
+        return None
 
     def replacement(self, old_key: str, new_key: str) -> Replacement:
         """What is stored about a volume that has gone is kept until it returns."""

@@ -56,6 +56,9 @@ Descriptor = tuple[AccessList, ...]
 
 NOBODY: Descriptor = (AccessList("read", ()),)
 
+UNSTATED: Descriptor = (AccessList("unstated", ()),)
+"""For a document whose store does not say who may read it: the source's `readers`, or nobody."""
+
 
 def grants(descriptor: Descriptor, identity: Identity) -> bool:
     return all(access_list.grants(identity) for access_list in descriptor)

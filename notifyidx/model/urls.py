@@ -60,10 +60,15 @@ def resolved_url(url: str) -> str:
     return url if path is None else to_url(os.path.realpath(path))
 
 
+def join_path(path: ItemPath) -> str:
+    """Some handlers end each folder's name in a slash."""
+    return "/".join([name.removesuffix("/") for name in path])
+
+
 def item_url(root_url: str, path: ItemPath) -> str:
     if not path:
         return root_url
-    return root_url.removesuffix("/") + "/" + quote(name_bytes("/".join(path)))
+    return root_url.removesuffix("/") + "/" + quote(name_bytes(join_path(path)))
 
 
 def path_below(root_url: str, url: str) -> ItemPath | None:

@@ -29,6 +29,7 @@ class SearchRequest(Struct, frozen=True):
 class Hit(Struct):
     url: str
     path: str | None
+    link: str | None
     source: str
     title: str
     author: str | None

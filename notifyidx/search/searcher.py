@@ -185,7 +185,7 @@ class Searcher:
     def _hit(self, candidate: _Candidate, highlighter: Highlighter) -> Hit:
         document, contents = candidate.document, self._catalog.contents
         url = item_url(candidate.source.settings.url, candidate.path)
-        properties = contents.properties(document.content)
+        properties = self._catalog.properties_of(document)
         content = document.content
         snippet = highlighter.snippet(
             ((number, contents.block(content, number)) for number in candidate.match.blocks)
@@ -195,6 +195,7 @@ class Searcher:
         return Hit(
             url=url,
             path=display_path(url),
+            link=next(iter(properties.get("link", ())), None),
             source=candidate.source.settings.name,
             title=properties.get("title", [readable(document.name)])[0],
             author="; ".join(properties.get("author", ())) or None,

@@ -1,6 +1,7 @@
 """The HTTP application, and the calls that every account may make."""
 
 from contextlib import suppress
+from functools import partial
 
 from anyio.abc import TaskGroup
 from starlette.applications import Starlette
@@ -16,6 +17,7 @@ from notifyidx.model.urls import readable, to_url
 from notifyidx.search.messages import DEFAULT_LIMIT, Answer, SearchRequest, StaleItem
 from notifyidx.search.searcher import Searcher
 from notifyidx.server.calls import Call, json_response, problem_response
+from notifyidx.server.event_api import post_events
 from notifyidx.server.front import FrontSettings
 from notifyidx.server.metrics import Metrics
 from notifyidx.server.operator_api import OperatorApi
@@ -46,6 +48,9 @@ class Api:
             routes=[
                 Route("/v1/search", self.search),
                 Route("/v1/sync", self.sync, methods=["POST"]),
+                Route(
+                    "/v1/sources/{name}/events", partial(post_events, self._data), methods=["POST"]
+                ),
                 *operator_api.routes(),
                 Route("/healthz", self.health),
             ],

@@ -24,7 +24,7 @@ _QUERY_BUCKETS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1, 5)
 
 class Metrics:
     def __init__(self) -> None:
-        disable_created_metrics()  # type: ignore[no-untyped-call]
+        disable_created_metrics()
         self._own = CollectorRegistry()
         self.query_seconds = Histogram(
             "notifyidx_query_seconds",
@@ -75,6 +75,8 @@ class _Gathering(Collector):
             ("filter_runs", totals.counters.filter_runs, "Documents filtered"),
             ("filter_failures", totals.filter_failures, "Documents that a filter failed on"),
             ("filtered_bytes", totals.filtered_bytes, "Bytes given to filters"),
+            ("events", totals.events, "Events taken in, from MQTT and HTTP"),
+            ("dead_letters", totals.dead_letters, "Events that were rejected"),
             ("event_overflows", totals.overflows, "Times that a watcher lost changes"),
             ("indexing_restarts", totals.restarts, "Times that indexing failed"),
         ):

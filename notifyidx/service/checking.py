@@ -99,7 +99,7 @@ def _compare_sources(data: DataFolder, config: Config) -> set[Difference]:
             rules = Rules(
                 settings, fences_of(settings, [s.settings for s in sources], data.path), router
             )
-            looker = Looker(settings.open(), router, settings.max_size, data.path)
+            looker = Looker(settings, router, data.path)
             for path, problem in compare_with_store(catalog, source, looker, rules):
                 differences.add(
                     _difference(item_url(settings.url, path), problem, is_in_index=False)

@@ -61,7 +61,7 @@ def examine(data: DataFolder, config: Config) -> Iterator[Diagnosis]:
     for source in sources:
         router = Router(config.filters)
         rules = Rules(source, fences_of(source, sources, data.path), router)
-        looker = Looker(source.open(), router, source.max_size, None)
+        looker = Looker(source, router, data.path if data.catalog.exists() else None)
         if isinstance(root := looker.root(), Failed):
             advice = "Check its url, that it is mounted or its server is up, and who may read it."
             yield Diagnosis(Level.ERROR, source.name, f"{source.url}: {root.cause}", advice)

@@ -14,9 +14,9 @@ from notifyidx.gather.routing import Router
 from notifyidx.gather.rules import Rules, fences_of
 from notifyidx.identity.accounts import with_name
 from notifyidx.model.errors import ItemGone, NotifyidxError
-from notifyidx.model.protocols import ItemPath, Kind
+from notifyidx.model.protocols import ItemPath, Kind, ProtocolHandler
 from notifyidx.model.security import Descriptor, Identity
-from notifyidx.model.urls import display_path, item_url, name_bytes, readable
+from notifyidx.model.urls import display_path, item_url, join_path, name_bytes, readable
 from notifyidx.search.checker import Claim, Finding, check
 from notifyidx.search.scopes import active_sources
 
@@ -58,14 +58,16 @@ def explain(
         path, source = min(around, key=lambda found: len(found[0]))
         fences = fences_of(source.settings, [other.settings for other in sources], data.path)
         rules = Rules(source.settings, fences, Router(config.filters))
-        is_taken, rule = _ruling(source, rules, path)
+        is_taken, rule = _ruling(source.settings.open(data.path), rules, path)
         answer = Explanation(
             url, display_path(url), rule, source.settings.name, principals=sorted(identity)
         )
-        folder, rest = (
-            catalog.folders.by_id[source.root].descend(path) if source.root else (None, path)
-        )
-        document = catalog.documents.find(folder.id, rest[0]) if folder and len(rest) == 1 else None
+        folder, rest, document = None, path, None
+        if source.root is not None:
+            folder, rest = catalog.folders.by_id[source.root].descend(path[:-1])
+            document = catalog.documents.find(folder.id, path[-1]) if path and not rest else None
+            if document is None:
+                folder, rest = catalog.folders.by_id[source.root].descend(path)
         if folder is None or (rest and document is None):
             if is_taken:
                 answer.notes.append((folder and folder.problem) or "It has not been gathered yet.")
@@ -92,10 +94,11 @@ def explain(
         return answer
 
 
-def _ruling(source: StoredSource, rules: Rules, path: ItemPath) -> tuple[bool, str]:
-    handler = source.settings.open()
+def _ruling(handler: ProtocolHandler, rules: Rules, path: ItemPath) -> tuple[bool, str]:
+    if handler.marks_folders:
+        path = (*(f"{name}/" for name in path[:-1]), *path[-1:])
     for depth in range(1, len(path) + 1):
-        where = "" if depth == len(path) else f"at {readable('/'.join(path[:depth]))}, "
+        where = "" if depth == len(path) else f"at {readable(join_path(path[:depth]))}, "
         try:
             with handler.access(path[:depth]) as item:
                 kind = item.facts().kind

@@ -18,6 +18,7 @@ from notifyidx.model.errors import ConfigError, TimedOut, UsageError
 from notifyidx.model.protocols import Change, Hint
 from notifyidx.model.security import Identity
 from notifyidx.model.urls import bytes_name
+from notifyidx.notify.cloudevents import Delivery
 from notifyidx.search.messages import StaleItem
 from notifyidx.search.scopes import may_see_source
 from notifyidx.service import adoption, checking
@@ -27,6 +28,7 @@ from notifyidx.service.explanation import Explanation, explain
 from notifyidx.service.status import Live, Status, report_status
 
 _REBUILD_PAUSE_SECONDS = 2
+_EVENTS_PER_COMMIT = 200
 _NEED_A_RESTART = ("nice", "disk_priority", "search_timeout", "anonymous_metrics")
 
 log = logging.getLogger(__name__)
@@ -47,17 +49,17 @@ class Operations:
             if full:
                 await gatherer.crawl(full=True)
             await gatherer.sync(waiting)
-            return [source for source in gatherer.sources.values() if source.offline_cause]
+            return [source for source in gatherer.sources.values() if source.doubt]
 
         with anyio.move_on_after(timeout):
             offline = await self._engine.call(sync, RESTART_SECONDS if timeout is None else None)
             if not (offline := self._known_to(identity, offline)):
                 return
             causes = ", ".join(
-                source.name + (f" ({source.offline_cause})" if identity is None else "")
+                source.name + (f" ({source.doubt})" if identity is None else "")
                 for source in offline
             )
-            raise TimedOut(f"cannot vouch for a source that is offline: {causes}")
+            raise TimedOut(f"cannot vouch for a source that is offline, or out of touch: {causes}")
         cause = ", ".join(sorted(source.name for source in self._known_to(identity, list(waiting))))
         if self._engine.trouble:
             cause = "indexing has stopped" + (
@@ -76,6 +78,22 @@ class Operations:
 
     async def crawl(self, folder_urls: list[str]) -> None:
         await self._engine.call(lambda gatherer: gatherer.crawl(folder_urls))
+
+    async def take_events(self, name: str, deliveries: list[Delivery]) -> list[str | None] | None:
+        """Return why each was rejected, if it was; or None if there is no such source."""
+
+        async def take(gatherer: Gatherer) -> list[str | None] | None:
+            causes: list[str | None] = []
+            for start in range(0, max(len(deliveries), 1), _EVENTS_PER_COMMIT):
+                sources = [s for s in gatherer.sources.values() if s.name.lower() == name.lower()]
+                if not sources:
+                    return None
+                causes += await sources[0].mailbox.take(
+                    deliveries[start : start + _EVENTS_PER_COMMIT]
+                )
+            return causes
+
+        return await self._engine.call(take)
 
     async def forget(self, name: str, url: str | None) -> str:
         """Forget the source with this name, or else with this URL. Return its name."""
@@ -179,7 +197,7 @@ class Operations:
     async def look_again(self, items: set[StaleItem]) -> None:
         for item in items:
             if self._engine.gatherer and (source := self._engine.gatherer.sources.get(item.source)):
-                source.intake.notify(Change(Hint.ITEM, tuple(map(bytes_name, item.path))))
+                source.intake.suspect(Change(Hint.ITEM, tuple(map(bytes_name, item.path))))
 
 
 def _find_source(sources: Sequence[StoredSource], name: str, url: str | None) -> StoredSource:

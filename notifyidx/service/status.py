@@ -20,9 +20,11 @@ from notifyidx.gather.source import Progress
 from notifyidx.gather.totals import Counters, Totals
 from notifyidx.model.protocols import ItemPath
 from notifyidx.model.urls import display_path, item_url, readable
+from notifyidx.notify import sequences
 
 MAX_FAILURES = 10_000
 WORRYING_LAG_SECONDS = 900
+_EVENT_EXCERPT_SIZE = 16384
 COUNTERS_NOTE = "counters"
 
 
@@ -40,16 +42,19 @@ class SourceStatus(msgspec.Struct):
     documents: int
     pending: int
     failed: int
+    dead_letters: int
     lag_seconds: float
     notes: list[str]
 
 
-class Failure(msgspec.Struct):
+class Failure(msgspec.Struct, omit_defaults=True):
     url: str
     path: str | None
     source: str
     outcome: str
     cause: str
+    event: str | None = None
+    """The beginning of a dead letter."""
 
 
 class Status(msgspec.Struct, omit_defaults=True):
@@ -117,6 +122,7 @@ def _source_statuses(
 ) -> Iterator[SourceStatus]:
     tallies = catalog.documents.tallies()
     failed_folders = Counter(source for source, _, _ in _folder_problems(catalog))
+    dead_letters = catalog.feeds.dead_letter_counts()
     advice = catalog.descriptors.advice()
     set_aside = catalog.set_aside(until_after=time.time() + GRACE_SECONDS)
     for source in stored:
@@ -127,6 +133,10 @@ def _source_statuses(
             for id, text, count in advice
             if id == source.id
         ]
+        if source.settings.is_pushed and (
+            losses := sequences.losses(catalog.feeds.state(source.id))
+        ):
+            notes += [*losses, "It cannot be crawled: have its publisher resend everything."]
         if notes and state in (State.WATCHING, State.POLLING):
             state = State.DEGRADED
         notes += [
@@ -135,6 +145,8 @@ def _source_statuses(
             for id, path, expires in set_aside
             if id == source.id
         ]
+        if rejected := dead_letters.get(source.id, 0):
+            notes.append(f"Events kept as dead letters: {rejected:,}. See `status --failures`.")
         yield SourceStatus(
             name,
             source.settings.url,
@@ -142,7 +154,8 @@ def _source_statuses(
             source.origin,
             tally.documents,
             progress.pending,
-            tally.failed + failed_folders[source.id],
+            tally.failed + failed_folders[source.id] + rejected,
+            rejected,
             progress.lag,
             progress.notes + notes,
         )
@@ -186,6 +199,12 @@ def _failures(catalog: Catalog, stored: list[StoredSource]) -> Iterator[Failure]
         url = item_url(sources[source].url, path)
         return Failure(url, display_path(url), sources[source].name, outcome, cause)
 
+    for letter in catalog.feeds.dead_letters(_EVENT_EXCERPT_SIZE):
+        if letter.source in sources:
+            names = tuple((letter.path or "").split("/")[:-1])
+            rejection = failure(letter.source, names, "rejected", letter.cause)
+            rejection.event = letter.payload.decode(errors="replace")
+            yield rejection
     for source, path, problem in _folder_problems(catalog):
         if source in sources:
             yield failure(source, path, Outcome.UNREADABLE, problem)

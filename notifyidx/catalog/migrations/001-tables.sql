@@ -59,6 +59,7 @@ CREATE TABLE documents (
     policy INTEGER NOT NULL,
     outcome TEXT NOT NULL,
     cause TEXT,
+    properties BLOB,
     retired REAL
 );
 CREATE INDEX documents_by_place ON documents (folder, name, retired);
@@ -89,3 +90,37 @@ CREATE TABLE journal (
 CREATE INDEX journal_by_lane ON journal (lane);
 CREATE INDEX journal_additions ON journal (added) WHERE added IS NOT NULL;
 CREATE INDEX journal_touches ON journal (number) WHERE touched IS NOT NULL;
+
+-- One row for each path of a pushed source. A path may be a document and a folder at once, and it
+-- keeps its versions after it is deleted. The root has parent 0.
+CREATE TABLE pushed (
+    id INTEGER PRIMARY KEY AUTOINCREMENT,
+    source INTEGER NOT NULL,
+    parent INTEGER NOT NULL,
+    name TEXT NOT NULL,
+    is_document INTEGER NOT NULL,
+    stamp INTEGER NOT NULL,
+    state BLOB NOT NULL,
+    resend INTEGER NOT NULL,
+    UNIQUE (source, parent, name)
+);
+CREATE TABLE pushed_bytes (id INTEGER PRIMARY KEY, bytes BLOB NOT NULL);
+
+CREATE TABLE feeds (source INTEGER PRIMARY KEY, state BLOB NOT NULL);
+
+CREATE TABLE seen_events (
+    number INTEGER PRIMARY KEY,
+    source INTEGER NOT NULL,
+    digest BLOB NOT NULL,
+    UNIQUE (source, digest)
+);
+
+CREATE TABLE dead_letters (
+    number INTEGER PRIMARY KEY,
+    source INTEGER NOT NULL,
+    received REAL NOT NULL,
+    path TEXT,
+    cause TEXT NOT NULL,
+    payload BLOB NOT NULL
+);
+CREATE INDEX dead_letters_by_source ON dead_letters (source);

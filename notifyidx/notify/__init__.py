@@ -1,0 +1,1 @@
+"""Events from document stores: MQTT, CloudEvents, and the store that pushed documents live in."""

@@ -1,0 +1,189 @@
+"""The one module that knows the MQTT client.
+
+aiomqtt acknowledges a message on receipt, and loses what it holds when the connection drops. Here
+the caller acknowledges, once the message is safe.
+"""
+
+import asyncio
+import socket
+import ssl
+from collections import deque
+from collections.abc import AsyncIterator, Iterable
+from contextlib import asynccontextmanager, suppress
+from typing import Any, NamedTuple
+
+import aiomqtt
+import anyio
+from paho.mqtt.client import ConnectFlags, MQTTMessage, topic_matches_sub
+from paho.mqtt.packettypes import PacketTypes
+from paho.mqtt.properties import Properties
+from paho.mqtt.reasoncodes import ReasonCode
+
+from notifyidx.config.brokers import Broker
+from notifyidx.model.errors import Unavailable
+
+__all__ = ["BrokerError", "Connection", "Message", "connect", "topic_matches_sub"]
+
+KEEP_ALIVE_SECONDS = 30
+_NEVER_EXPIRES = 0xFFFFFFFF
+_MESSAGES_IN_FLIGHT = 2000
+
+
+class BrokerError(Unavailable):
+    pass
+
+
+class Message(NamedTuple):
+    topic: str
+    payload: bytes
+    attributes: dict[str, str]
+    """MQTT 5's user properties."""
+    content_type: str | None
+    is_retained: bool
+    id: int
+    qos: int
+
+
+class Connection(aiomqtt.Client):
+    def __init__(self, broker: Broker, client_id: str | None) -> None:
+        """With a client id, the broker keeps the session and queues for it."""
+        options: dict[str, Any] = {"clean_session": client_id is None}
+        if broker.protocol == "5":
+            properties = Properties(PacketTypes.CONNECT)
+            properties.SessionExpiryInterval = 0 if client_id is None else _NEVER_EXPIRES
+            properties.ReceiveMaximum = _MESSAGES_IN_FLIGHT
+            options = {
+                "protocol": aiomqtt.ProtocolVersion.V5,
+                "clean_start": client_id is None,
+                "properties": properties,
+            }
+        super().__init__(
+            *broker.address(),
+            identifier=client_id,
+            username=broker.username,
+            password=broker.password(),
+            tls_context=_tls_context(broker),
+            keepalive=KEEP_ALIVE_SECONDS,
+            # Nagle's algorithm would add 40 ms to each acknowledgement.
+            socket_options=[(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)],
+            **options,
+        )
+        self._client.manual_ack_set(True)
+        self.pending_calls_threshold = _MESSAGES_IN_FLIGHT
+        self.had_session = False
+        self._inbox: deque[Message] = deque()
+        self._news = asyncio.Event()
+        self._disconnected.add_done_callback(self._on_end)
+
+    def _on_end(self, ending: "asyncio.Future[None]") -> None:
+        if not ending.cancelled():
+            # Or asyncio would log that nobody has looked at it.
+            ending.exception()
+        self._news.set()
+
+    def _on_connect(self, client: Any, userdata: Any, flags: ConnectFlags, *rest: Any) -> None:
+        self.had_session = flags.session_present
+        super()._on_connect(client, userdata, flags, *rest)
+
+    def _on_message(self, client: Any, userdata: Any, message: MQTTMessage) -> None:
+        properties = vars(message.properties) if message.properties else {}
+        attributes = dict(properties.get("UserProperty", ()))
+        self._inbox.append(
+            Message(
+                message.topic,
+                bytes(message.payload),
+                attributes,
+                properties.get("ContentType"),
+                message.retain,
+                message.mid,
+                message.qos,
+            )
+        )
+        self._news.set()
+
+    def _on_publish(
+        self, client: Any, userdata: Any, mid: int, reason_code: ReasonCode, properties: Properties
+    ) -> None:
+        if not reason_code.is_failure:
+            super()._on_publish(client, userdata, mid, reason_code, properties)
+        elif mid in self._pending_publishes and not self._disconnected.done():
+            # aiomqtt would report it as published.
+            self._disconnected.set_exception(
+                aiomqtt.MqttError(f"it refuses the message: {reason_code}")
+            )
+
+    async def receive(self, limit: int) -> list[Message]:
+        """Wait for messages. Cancelling this loses none."""
+        while not self._inbox:
+            self._raise_if_ended()
+            self._news.clear()
+            await self._news.wait()
+        return [self._inbox.popleft() for _ in range(min(limit, len(self._inbox)))]
+
+    def acknowledge(self, messages: Iterable[Message]) -> None:
+        self._raise_if_ended()
+        for message in messages:
+            self._client.ack(message.id, message.qos)
+
+    async def listen_to(self, topic: str) -> str | None:
+        """Return the broker's refusal, if it does not promise to deliver at least once."""
+        (result,) = await self.subscribe(topic, qos=1)
+        return None if result in (1, 2) else str(result)
+
+    def send_unconfirmed(self, topic: str, payload: bytes) -> None:
+        self._client.publish(topic, payload, qos=1)
+
+    async def send(self, topic: str, payload: bytes, content_type: str | None = None) -> None:
+        """Return once the broker has acknowledged it. Only MQTT 5 can say that it is refused."""
+        properties = None
+        if content_type is not None and self._client.protocol == aiomqtt.ProtocolVersion.V5.value:
+            properties = Properties(PacketTypes.PUBLISH)
+            properties.ContentType = content_type
+        self._raise_if_ended()
+        sending = asyncio.ensure_future(self.publish(topic, payload, qos=1, properties=properties))
+        try:
+            await asyncio.wait([sending, self._disconnected], return_when=asyncio.FIRST_COMPLETED)
+            if not sending.done():
+                self._raise_if_ended()
+            sending.result()
+        finally:
+            sending.cancel()
+
+    def _raise_if_ended(self) -> None:
+        if self._disconnected.done():
+            cause = None if self._disconnected.cancelled() else self._disconnected.exception()
+            raise aiomqtt.MqttError(str(cause or "the connection is closed"))
+
+    async def end(self) -> None:
+        with anyio.move_on_after(1, shield=True), suppress(aiomqtt.MqttError):
+            await self.__aexit__(None, None, None)
+        # aiomqtt leaves the socket open where connecting failed halfway.
+        self._client._sock_close()
+
+
+def _tls_context(broker: Broker) -> ssl.SSLContext | None:
+    if not broker.uses_tls:
+        return None
+    context = ssl.create_default_context(cafile=broker.ca_file)
+    if broker.cert_file is not None:
+        # Without a password given, OpenSSL would ask for one on the terminal.
+        context.load_cert_chain(broker.cert_file, broker.key_file, password="")
+    return context
+
+
+@asynccontextmanager
+async def connect(broker: Broker, client_id: str | None = None) -> AsyncIterator[Connection]:
+    """Each connection is a new client, since a reused one reports a stale session."""
+    try:
+        connection = Connection(broker, client_id)
+    except (OSError, ValueError) as error:
+        raise BrokerError(
+            f"the password or certificates for {broker.url} cannot be read: {error}"
+        ) from error
+    try:
+        await connection.__aenter__()
+        yield connection
+    except aiomqtt.MqttError as error:
+        raise BrokerError(f"the broker {broker.url}: {error}") from error
+    finally:
+        await connection.end()
