@@ -190,7 +190,10 @@ class Looker:
         try:
             with item.open() as stream:
                 head = read_up_to(stream, HEAD_SIZE)
-                read = Read(facts, descriptor, self._router.route(name, facts.media_type, head))
+                declared = facts.media_type
+                if declared is None and facts.revision is None:
+                    declared = item.facts().media_type
+                read = Read(facts, descriptor, self._router.route(name, declared, head))
                 if is_live and read.route.filter and SPOOL_SIZE < facts.size <= self._max_size:
                     return Postponed()
                 self._take_content(read, head, stream)

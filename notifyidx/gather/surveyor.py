@@ -207,6 +207,8 @@ class Surveyor:
             was_volume = self._shape.replacement(subfolder, folder.key) is Replacement.UNMOUNTED
             self._shape.detach(subfolder, set_aside=was_volume and isinstance(sighting, Gone))
         if isinstance(sighting, Seen) and kind is Kind.FOLDER:
+            if subfolder is None and sighting.facts.is_unconfirmed:
+                return
             self._shape.place(
                 folder,
                 name,

@@ -37,7 +37,8 @@ class Facts(NamedTuple):
     key: str | None = None
     """Stays with the item when it is moved. No two folders have the same key at one time."""
     media_type: str | None = None
-    """As the store declares it, with any charset. It outranks signature and extension."""
+    """As the store declares it, with any charset. It outranks signature and extension. With
+    neither it nor a revision, it is asked for again once the content is open."""
     is_linked: bool = False
     """Whether other paths lead to the same document, under the same key."""
     is_provisional: bool = False
@@ -45,6 +46,8 @@ class Facts(NamedTuple):
     properties: Mapping[str, Sequence[str]] = MappingProxyType({})
     """What the store knows about a document, by lower-case name. They outrank the filter's, and a
     change to them alone reads nothing. `link` is shown in hits, for people to click."""
+    is_unconfirmed: bool = False
+    """Whether the store cannot say if this folder exists: it is kept if known, but not added."""
 
 
 class Child(NamedTuple):
