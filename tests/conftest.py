@@ -9,6 +9,8 @@ import pytest
 from brokers import Mosquitto
 from harness import Installation
 
+pytest_plugins = ["buckets"]
+
 os.umask(0o022)
 
 
