@@ -102,7 +102,9 @@ def test_events_in_order_give_what_the_model_does(wiki, seed):
             else:
                 batch.append(event("deleted", path))
             model.apply(batch[-1])
-        post(wiki, batch)
+        # One at a time, each event meets the work that the last one began.
+        for events in [batch] if round % 2 else [[each] for each in batch]:
+            post(wiki, events)
         assert_agreement(wiki, model, (round, batch))
         shown += len(model.visible(IDENTITIES[0]))
     assert shown > 100

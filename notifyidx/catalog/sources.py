@@ -82,7 +82,7 @@ def merge_sources(
 
 def has_other_access_rules(stored: Iterable[StoredSource], source: StoredSource) -> bool:
     """Whether its descriptors were read under other options, and so cannot be believed."""
-    return any(
+    return source.is_active and any(
         old.id == source.id and old.settings.access_rules != source.settings.access_rules
         for old in stored
     )

@@ -57,7 +57,9 @@ class Source(Struct, frozen=True, kw_only=True):
     @property
     def access_rules(self) -> str:
         """Differs when the same items might be given other descriptors."""
-        return repr((self.options, self.readers is None and not self.url.startswith("file:")))
+        neutral = self.handler_type.connection_options
+        options = sorted(item for item in self.options.items() if item[0] not in neutral)
+        return repr((options, self.readers is None and not self.handler_type.is_local))
 
     def open(self, data_folder: Path | None = None) -> ProtocolHandler:
         handler = self.handler_type(self.url, convert(self.options, self.handler_type.options_type))

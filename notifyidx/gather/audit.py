@@ -53,8 +53,14 @@ def _compare_folder(
         if catalog.folders.descriptor(folder) != visit.descriptor:
             yield path, _OTHER_PERMISSIONS
         kinds = {item.name: item.facts.kind for item in visit.items if item.reason_to_leave is None}
+        # In a bucket, nothing tells of a folder's end but that of its last document.
+        folders = {
+            name
+            for name, child in folder.children.items()
+            if any(catalog.documents.names_in(each.id) for each in child.subtree())
+        }
         known = {
-            Kind.FOLDER: set(folder.children),
+            Kind.FOLDER: folders,
             Kind.DOCUMENT: catalog.documents.names_in(folder.id),
         }
         for kind, names in known.items():

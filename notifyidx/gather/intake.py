@@ -53,6 +53,13 @@ class Intake:
             # A change below a folder that is new to the catalog is covered by its listing.
             place = Place(folder, unknown[0] if unknown else change.path[-1])
             self._queue(place, Hint.ITEM if unknown else change.hint)
+            for each in folder.lineage() if change.within is None else ():
+                # That look may be finding the folder gone, while this change is in its successor.
+                if (
+                    each.parent
+                    and (above := Place(each.parent, each.name)) in self._backlog.being_surveyed
+                ):
+                    self._backlog.look(above, ticket)
         elif change.hint is not Hint.SUBTREE:
             self._shape.look_at(start, ticket)
         elif change.within is not None:

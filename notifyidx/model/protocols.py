@@ -154,6 +154,8 @@ class ProtocolHandler(ABC):
 
     options_type: ClassVar[type[Any]] = NoOptions
     """A dataclass whose fields are the handler's own keys in a `[[source]]` table."""
+    connection_options: ClassVar[tuple[str, ...]] = ()
+    """Those that only say how to reach the store. A change to any other has all read again."""
     has_descriptors: bool = False
     """Whether the store says who may read. If not, each source must name its `readers`."""
     is_local: ClassVar[bool] = False

@@ -10,7 +10,6 @@ from notifyidx_handlers.protocols.s3.download import Download
 from notifyidx_handlers.protocols.s3.listings import RecentListings
 from notifyidx_handlers.protocols.s3.objects import Entry, ObjectState
 from notifyidx_handlers.protocols.s3.readers import Readers, nobody
-from notifyidx_handlers.protocols.s3.vanishing import VanishingFolders
 
 
 class Store(NamedTuple):
@@ -20,7 +19,6 @@ class Store(NamedTuple):
     readers: Readers
     property_fields: tuple[str, ...]
     listings: RecentListings
-    vanishing: VanishingFolders
     spool_folder: Path | None
 
     @property
@@ -58,9 +56,7 @@ class Folder(Accessor):
             return Document(store, key, listed[1] if listed else None)
         if listed:
             return Folder(store, key)
-        store.vanishing.add(key)
         if store.bucket.has_anything_under(key):
-            store.vanishing.remove(key)
             return Folder(store, key)
         # MinIO lists nothing under `a/` while there is an object `a`, and yet serves it all.
         if name != "/" and store.bucket.has_object(key.removesuffix("/")):

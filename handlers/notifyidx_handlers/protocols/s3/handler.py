@@ -1,6 +1,5 @@
 """Opens an `s3` source, and turns its bucket's notifications into changes."""
 
-from collections.abc import Iterator
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -10,7 +9,6 @@ from notifyidx_handlers.protocols.s3.location import Location
 from notifyidx_handlers.protocols.s3.notifications import changed_keys
 from notifyidx_handlers.protocols.s3.options import S3Options, metadata_field
 from notifyidx_handlers.protocols.s3.readers import Readers
-from notifyidx_handlers.protocols.s3.vanishing import VanishingFolders
 
 if TYPE_CHECKING:
     from notifyidx_handlers.protocols.s3.accessors import Store
@@ -20,6 +18,7 @@ class S3Handler(ProtocolHandler):
     """Every command loads the configuration, so the HTTP client is imported only on first use."""
 
     options_type = S3Options
+    connection_options = ("username", "password_file", "region", "ca_file", "timeout")
     marks_folders = True
 
     def __init__(self, url: str, options: S3Options) -> None:
@@ -29,7 +28,6 @@ class S3Handler(ProtocolHandler):
         self._readers = Readers(options, self._location.prefix)
         self._property_fields = tuple(map(metadata_field, options.metadata_properties))
         self._listings = RecentListings()
-        self._vanishing = VanishingFolders()
         self.has_descriptors = self._readers.are_configured
 
     @cached_property
@@ -42,7 +40,6 @@ class S3Handler(ProtocolHandler):
             self._readers,
             self._property_fields,
             self._listings,
-            self._vanishing,
             self.data_folder,
         )
 
@@ -66,12 +63,11 @@ class S3Handler(ProtocolHandler):
             self._listings.forget_all()
             return None
         paths = filter(None, map(self._location.path_of, keys))
-        return [change for path in paths for change in self._changes_at(path)]
+        return [self._change_at(path) for path in paths]
 
-    def _changes_at(self, path: ItemPath) -> Iterator[Change]:
+    def _change_at(self, path: ItemPath) -> Change:
         prefix = self._location.prefix
-        for depth, name in enumerate(path, start=1):
+        for name in path:
             self._listings.forget(prefix, name)
             prefix += name
-            if self._vanishing.remove(prefix) or depth == len(path):
-                yield Change(Hint.ITEM, path[:depth])
+        return Change(Hint.ITEM, path)
