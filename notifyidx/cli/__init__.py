@@ -30,6 +30,10 @@ def main(argv: Sequence[str] | None = None) -> int:
         signal.signal(signal.SIGPIPE, signal.SIG_DFL)
         signal.raise_signal(signal.SIGPIPE)
     except (NotifyidxError, OSError) as error:
+        if arguments.command == "serve":
+            from notifyidx.service.logs import error_prefix
+
+            print(error_prefix(), end="", file=sys.stderr)
         complain(str(error))
         return 2 if isinstance(error, UsageError) else 1
     except KeyboardInterrupt:

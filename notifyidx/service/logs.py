@@ -25,10 +25,17 @@ class _Formatter(logging.Formatter):
         return "\n".join(prefix + printable(line) for line in (record.getMessage(), *trace))
 
 
-def start_logging() -> None:
+def _is_journal() -> bool:
     status = os.fstat(sys.stderr.fileno())
-    is_journal = os.environ.get("JOURNAL_STREAM") == f"{status.st_dev}:{status.st_ino}"
+    return os.environ.get("JOURNAL_STREAM") == f"{status.st_dev}:{status.st_ino}"
+
+
+def error_prefix() -> str:
+    return f"<{_PRIORITIES[logging.ERROR]}>" if _is_journal() else ""
+
+
+def start_logging() -> None:
     handler = logging.StreamHandler()
-    handler.setFormatter(_Formatter(is_journal=is_journal))
+    handler.setFormatter(_Formatter(is_journal=_is_journal()))
     logging.basicConfig(level=logging.WARNING, handlers=[handler])
     logging.getLogger("notifyidx").setLevel(logging.INFO)

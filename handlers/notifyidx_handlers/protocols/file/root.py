@@ -28,6 +28,8 @@ class RootAccessor(FileAccessor):
 
     @translate_errors
     def descriptor(self) -> Descriptor:
+        # O_PATH opens even a folder that the service can no longer look into.
+        os.close(os.open(".", os.O_RDONLY, dir_fd=self._fd))
         way: Descriptor = ()
         for path in self.folders_above():
             right = posix.ENTER._replace(name=f"enter {os.fsencode(path).decode(errors='replace')}")
