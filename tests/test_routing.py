@@ -1,9 +1,11 @@
 """Which filter reads a document."""
 
+import io
+
 import pytest
 
 from notifyidx.gather.routing import Router
-from notifyidx_handlers.filters.charsets import decode
+from notifyidx_handlers.filters.charsets import read_text
 from sample_documents import docx, pdf
 
 
@@ -43,4 +45,4 @@ def test_a_declared_charset_is_passed_on():
 def test_a_meaningless_charset_counts_as_none(charset):
     content = "plain café".encode()
     route = Router({}).route("a", f"text/plain; charset={charset}", content)
-    assert (route.charset, decode(content, route.charset)) == (None, "plain café")
+    assert (route.charset, read_text(io.BytesIO(content), route.charset)) == (None, "plain café")
