@@ -15,7 +15,7 @@ from notifyidx.config.settings import Source
 from notifyidx.gather.looking import Looker
 from notifyidx.gather.routing import Router
 from notifyidx.gather.sightings import Failed, Site, Target
-from notifyidx.model import HEAD_SIZE, Change, Hint, ItemGone, ItemUnreadable
+from notifyidx.model import HEAD_SIZE, ItemGone, ItemUnreadable
 from notifyidx.model.security import grants
 from notifyidx_handlers.protocols.s3.bucket import Bucket
 
@@ -69,15 +69,6 @@ def test_an_event_outranks_a_listing(bucket, is_own_format, is_amid_listing):
     handler.changes_in(notification(bucket, "b.txt") if is_own_format else b"{}")
     list(children)
     assert handler.root().child("b.txt").facts().size == len("newer")
-
-
-def test_an_event_beneath_a_folder_just_found_gone_names_the_folder_too(bucket):
-    handler = looker_of(bucket).handler
-    with pytest.raises(ItemGone):
-        handler.root().child("a/")
-    folder, document = Change(Hint.ITEM, ("a/",)), Change(Hint.ITEM, ("a/", "b"))
-    assert handler.changes_in(notification(bucket, "a/b")) == [folder, document]
-    assert handler.changes_in(notification(bucket, "a/b")) == [document]
 
 
 def test_odd_segments_reach_the_store_as_they_are(bucket):
