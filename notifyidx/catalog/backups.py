@@ -17,7 +17,7 @@ DEFAULT_NAME = "notifyidx-backup.sqlite"
 def back_up(catalog: Path, target: Path) -> Path:
     """Copy one consistent state, while the gatherer goes on writing."""
     target = _file_at(target)
-    if target.parent.resolve() == catalog.parent.resolve():
+    if target.resolve().is_relative_to(catalog.parent.resolve()):
         raise UsageError("a backup must not be in the data folder, which `purge` keeps clean")
     if target.exists() and target.stat().st_size:
         try:

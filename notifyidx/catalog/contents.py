@@ -102,6 +102,18 @@ class Contents:
         rows = self._sql("SELECT text FROM blocks WHERE id >= ? AND id < ?", _block_range(content))
         return (decompress_block(block) for (block,) in rows)
 
+    def is_whole(self, content: Content) -> bool:
+        try:
+            return sum(map(len, self.blocks(content.id))) >= content.text_size
+        except zstandard.ZstdError:
+            return False
+
+    def disown_damaged(self) -> None:
+        """Have a full crawl filter those contents again whose text is not whole."""
+        for row in self._sql("SELECT id, text_size, failure FROM contents").fetchall():
+            if not self.is_whole(Content(*row)):
+                self._sql("UPDATE contents SET digest = randomblob(16) WHERE id = ?", row[:1])
+
     def delete_unused(self, contents: Iterable[int]) -> None:
         for content in contents:
             if not self._sql("SELECT 1 FROM documents WHERE content = ?", (content,)).fetchone():

@@ -24,12 +24,21 @@ def id_list(ids: Iterable[int]) -> tuple[str]:
     return (json.dumps(list(ids)),)
 
 
+def describe_error(error: sqlite3.DatabaseError, path: Path) -> str:
+    name = getattr(error, "sqlite_errorname", "")
+    if name in ("SQLITE_FULL", "SQLITE_IOERR_SHMSIZE"):
+        return f"the disk that holds {path.parent} is full"
+    if name.startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB")):
+        return f"{path} is damaged ({error}): restore a backup, or delete it to start afresh"
+    return f"{path}: {error}"
+
+
 @contextmanager
 def storage_errors(path: Path) -> Iterator[None]:
     try:
         yield
     except sqlite3.DatabaseError as error:
-        raise StorageError(f"{path}: {error}") from error
+        raise StorageError(describe_error(error, path)) from error
 
 
 def format_of(connection: Connection, path: Path) -> int:
@@ -52,7 +61,7 @@ def format_of(connection: Connection, path: Path) -> int:
 def connect(path: Path, *, writable: bool) -> Connection:
     with storage_errors(path):
         connection = sqlite3.connect(
-            f"{path.as_uri()}?mode={'rwc' if writable else 'rw'}", uri=True
+            f"{path.as_uri()}?mode={'rwc' if writable else 'ro'}", uri=True
         )
         version = format_of(connection, path)
         # A crash loses nothing. A power cut loses the last commits, which a crawl finds again.
@@ -67,8 +76,6 @@ def connect(path: Path, *, writable: bool) -> Connection:
             raise StorageError(
                 f"{path} has the older format {version}: `notifyidx serve` or `index` upgrades it"
             )
-        else:
-            connection.execute("PRAGMA query_only = ON")
         return connection
 
 

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
@@ -18,7 +18,7 @@ from notifyidx.catalog.folders import FolderTree
 from notifyidx.catalog.journal import Journal
 from notifyidx.catalog.pushed import Pushed
 from notifyidx.catalog.sources import Sources
-from notifyidx.model.errors import StorageError
+from notifyidx.model.errors import CatalogLost, StorageError
 
 INDEX_NOTE = "index"
 """Names the one index that was built from this catalog."""
@@ -31,6 +31,8 @@ class Catalog:
         self._path = path
         self._unsynced_folders = [path.parent]
         self._connection = database.connect(path, writable=writable)
+        self._is_writable = writable
+        self._inode = path.stat().st_ino
         self.sources = Sources(self._connection)
         self.descriptors = Descriptors(self._connection)
         self.cells = Cells(self._connection, self.descriptors)
@@ -51,7 +53,20 @@ class Catalog:
         self.close()
 
     def close(self) -> None:
-        self._connection.close()
+        with ExitStack() as readers:
+            if self._is_writable:
+                # The last to close deletes the log's files, unless it is a reader. On a full disk
+                # they could not be made again, and nothing could be searched.
+                with suppress(StorageError, database.DatabaseError):
+                    self._connection.rollback()
+                    self.empty_log()
+                    readers.enter_context(Catalog(self._path))
+            self._connection.close()
+
+    def confirm_presence(self) -> None:
+        """An open file outlives its name, and would take changes that no reader sees."""
+        if not self._path.exists() or self._path.stat().st_ino != self._inode:
+            raise CatalogLost(f"{self._path} has been deleted or replaced: restart the service")
 
     def commit(self) -> None:
         self._connection.commit()

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import msgspec
 
 from notifyidx.catalog import backups
-from notifyidx.catalog.database import DatabaseError
+from notifyidx.catalog.database import storage_errors
 from notifyidx.catalog.sources import merge_sources
 from notifyidx.catalog.store import Catalog
 from notifyidx.config.loading import load_config
@@ -19,7 +19,13 @@ from notifyidx.config.locations import DataFolder, default_config, default_data,
 from notifyidx.config.settings import Config
 from notifyidx.identity.accounts import own_credentials
 from notifyidx.identity.delegation import acting_identity
-from notifyidx.model.errors import ConfigError, Forbidden, NotifyidxError, StorageError, UsageError
+from notifyidx.model.errors import (
+    ConfigError,
+    Forbidden,
+    IndexDamaged,
+    NotifyidxError,
+    UsageError,
+)
 from notifyidx.model.urls import readable, resolved_url
 from notifyidx.service.logs import start_logging
 from notifyidx.service.ownership import last_config, lock_data, own_data
@@ -42,11 +48,8 @@ def _run(main: Callable[[], Awaitable[Result]]) -> Result:
     gc.freeze()
     try:
         return anyio.run(main)
-    except (BaseExceptionGroup, DatabaseError) as group:
-        error = next(causes(group))
-        if isinstance(error, DatabaseError):
-            raise StorageError(f"the catalog cannot be used: {error}") from None
-        raise error from None
+    except BaseExceptionGroup as group:
+        raise next(causes(group)) from None
 
 
 class Local:
@@ -76,7 +79,10 @@ class Local:
     def _own(self, main: Callable[["Engine"], Awaitable[Result]]) -> Result:
         from notifyidx.service.engine import Engine
 
-        with own_data(self._data, self._config, self._config_path):
+        with (
+            storage_errors(self._data.catalog),
+            own_data(self._data, self._config, self._config_path),
+        ):
             return _run(lambda: main(Engine(self._data, self._config, self._config_path)))
 
     def serve(self, folder_urls: list[str], socket_path: str | None, address: str | None) -> None:
@@ -166,9 +172,11 @@ class Local:
         request = SearchRequest(
             readable(query), identity, options.limit, options.offset, scope, options.match == "any"
         )
-        return msgspec.to_builtins(
-            Searcher(bytes(self._data), self._config.source).search(request).results
-        )
+        try:
+            answer = Searcher(bytes(self._data), self._config.source).search(request)
+        except IndexDamaged as error:
+            raise IndexDamaged(f"{error}. `notifyidx reindex` rebuilds it") from error
+        return msgspec.to_builtins(answer.results)
 
     def status(self, *, with_failures: bool) -> Any:
         from notifyidx.service.status import report_status

@@ -12,6 +12,8 @@ from notifyidx.gather.walking import Visit, walk
 from notifyidx.model.errors import ItemUnreadable
 from notifyidx.model.protocols import ItemPath, Kind
 
+LOST_TEXT = "the catalog has lost its text"
+
 _MISSING = "missing from the catalog"
 _GONE = "in the catalog, but not in the source"
 _OTHER_PERMISSIONS = "the catalog has other permissions for it"
@@ -19,7 +21,8 @@ _OTHER_PERMISSIONS = "the catalog has other permissions for it"
 
 def compare_with_store(
     catalog: Catalog, source: StoredSource, looker: Looker, rules: Rules
-) -> Iterator[tuple[ItemPath, str]]:
+) -> Iterator[tuple[ItemPath, str, object]]:
+    """Yield each difference with a token, which is the same as long as the item stays the same."""
     try:
         for visit in walk(looker, rules):
             with catalog.snapshot():
@@ -28,16 +31,22 @@ def compare_with_store(
                 folder, rest = root.descend(visit.site.path) if root else (None, ())
                 if folder is None or rest:
                     if len(rest) <= 1:
-                        yield visit.site.path, _MISSING
+                        yield visit.site.path, _MISSING, visit.site.key
                     continue
-                yield from _compare_folder(catalog, folder, visit)
+                for path, difference in _compare_folder(catalog, folder, visit):
+                    known = catalog.documents.find(folder.id, path[-1]) if path else None
+                    yield path, difference, known.id if known else visit.descriptor
             for item in visit.items:
                 if item.reason_to_leave is None and item.facts.kind is Kind.DOCUMENT:
                     (reading,) = looker.read([Target(visit.site, item.name)], is_live=False)
                     if problem := _compare_document(catalog, folder, item.name, reading):
-                        yield (*visit.site.path, item.name), problem
+                        yield (
+                            (*visit.site.path, item.name),
+                            problem,
+                            (item.facts.version, item.facts.revision),
+                        )
     except ItemUnreadable as error:
-        yield (), f"the source cannot be opened: {error}"
+        yield (), f"the source cannot be opened: {error}", None
 
 
 def _compare_folder(
@@ -85,6 +94,8 @@ def _compare_document(catalog: Catalog, folder: Folder, name: str, reading: Read
         content = None if reading.skipped else catalog.contents.find(reading.copy.digest)
         if (content and content.id) != document.content or not (content or reading.skipped):
             return "the catalog has other text for it"
+        if content is not None and not catalog.contents.is_whole(content):
+            return LOST_TEXT
     facts = reading.facts
     is_same = (facts.size, facts.modified) == (document.size, document.modified)
     return None if is_same else "the catalog has another size or time for it"

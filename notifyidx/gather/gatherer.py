@@ -123,6 +123,7 @@ class Gatherer:
             await source.sync()
             waiting.discard(source)
 
+        self.catalog.confirm_presence()
         await self.context.indexer.confirm_presence()
         # A change through a hard link leads to work in another source, which a second pass covers.
         passes = min(len(self.sources), 2)
@@ -169,6 +170,13 @@ class Gatherer:
         await self.janitor.sweep(time.time() + GRACE_SECONDS)
         await indexer.rewrite_erased(unless_large_and_after=time.time() - OVERDUE_SECONDS)
         await indexer.merged()
+
+    def drop(self, folder: Folder) -> None:
+        """Take a folder out of its tree, for the next sweep to delete."""
+        if source := self.sources.get(folder.source):
+            source.plan.shape.detach(folder)
+        folder.move(None, folder.name)
+        self.expire([folder], 0)
 
     def _is_catching_up(self) -> bool:
         return any(source.is_catching_up for source in self.sources.values())

@@ -104,4 +104,5 @@ class Janitor:
             for folder in reversed(doomed):
                 if not folder.children and not self._catalog.documents.any_in(folder.id):
                     self._catalog.folders.delete(folder)
+                    self._unerased_since = min(self._unerased_since, time.time())
             self._context.commit()

@@ -93,10 +93,10 @@ class Looker:
         except Exception as error:
             return _failure(error)
 
-    def is_root_empty(self) -> bool:
+    def is_root_empty(self, rules: Rules) -> bool:
         try:
             with self.handler.root() as root:
-                return not any(root.children())
+                return all(rules.reason_to_leave((name,), kind) for name, kind in root.children())
         except Exception:  # Its listing reports the cause.
             return True
 

@@ -60,7 +60,9 @@ class Plan:
 
     @property
     def is_polled(self) -> bool:
-        return bool(self.unwatched) if self.watcher else not self.has_hints
+        if self.watcher is None:
+            return not self.has_hints
+        return any(folder.path() is not None for folder in self.unwatched)
 
     def commit(self) -> None:
         self._before_commit()

@@ -7,9 +7,11 @@ import msgspec
 
 from notifyidx.catalog.folders import Folder
 from notifyidx.gather.context import Context
-from notifyidx.gather.janitor import GRACE_SECONDS, Janitor
+from notifyidx.gather.gatherer import Gatherer
+from notifyidx.gather.janitor import GRACE_SECONDS
+from notifyidx.model.errors import UsageError
 from notifyidx.model.protocols import ItemPath
-from notifyidx.model.urls import item_url, path_below
+from notifyidx.model.urls import display_path, item_url, path_below
 
 
 class Purged(msgspec.Struct):
@@ -19,8 +21,11 @@ class Purged(msgspec.Struct):
     """Other documents with the very same bytes, for which the text is still stored."""
 
 
-async def purge(context: Context, janitor: Janitor, url: str) -> Purged:
-    catalog = context.catalog
+async def purge(gatherer: Gatherer, url: str) -> Purged:
+    context, janitor, catalog = gatherer.context, gatherer.janitor, gatherer.catalog
+    settings = [source.settings for source in catalog.sources.all()]
+    if not any(each.path_to(url) is not None or each.lies_in(url) for each in settings):
+        raise UsageError(f"{display_path(url) or url} lies in no source")
     # Text that is on its way in would be stored after the sweep.
     filtering = set(context.being_filtered)
     await context.committed.until(lambda: context.being_filtered.isdisjoint(filtering))
@@ -30,9 +35,9 @@ async def purge(context: Context, janitor: Janitor, url: str) -> Purged:
         folder, rest = top.descend(path)
         if not rest:
             contents += await janitor.expire_documents(list(folder.subtree()))
-            if folder.expires is not None:
-                folder.expires = 0
-                catalog.folders.save(folder)
+            is_root = folder.parent is None and folder.expires is None
+            for each in list(folder.children.values()) if is_root else [folder]:
+                gatherer.drop(each)
         folder, rest = top.descend(path[:-1])
         if path and not rest and (document := catalog.documents.find(folder.id, path[-1])):
             catalog.documents.expire(document)

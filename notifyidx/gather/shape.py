@@ -138,6 +138,10 @@ class Shape:
             and not (known and self._holds_anything(known))
         )
 
+    def holds_another_volume(self, top: Folder) -> bool:
+        outer = top.parent.key if top.parent else None
+        return any(self.replacement(each, outer) is Replacement.UNMOUNTED for each in top.subtree())
+
     def _holds_anything(self, folder: Folder) -> bool:
         return bool(folder.children) or self._catalog.documents.any_in(folder.id)
 

@@ -62,7 +62,9 @@ class Surveyor:
             shape.root is not None
             and shape.replacement(shape.root, sighting.facts.key) in _OTHER
             and shape.would_abandon(shape.root, sighting.facts.key)
-            and await to_thread.run_sync(looker.is_root_empty, abandon_on_cancel=True)
+            and await to_thread.run_sync(
+                looker.is_root_empty, self._plan.rules, abandon_on_cancel=True
+            )
         ):
             shape.go_offline(
                 shape.root, f"an empty folder has taken its place. {shape.adoption_advice}"
@@ -204,7 +206,7 @@ class Surveyor:
             self._catalog.documents.retire(known)
             self._plan.look_at_links(known.key, None, place, task.ticket)
         if subfolder is not None and kind is not Kind.FOLDER:
-            was_volume = self._shape.replacement(subfolder, folder.key) is Replacement.UNMOUNTED
+            was_volume = self._shape.holds_another_volume(subfolder)
             self._shape.detach(subfolder, set_aside=was_volume and isinstance(sighting, Gone))
         if isinstance(sighting, Seen) and kind is Kind.FOLDER:
             if subfolder is None and sighting.facts.is_unconfirmed:

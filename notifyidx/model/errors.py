@@ -33,6 +33,10 @@ class StorageError(NotifyidxError):
     """The data folder cannot be read or written."""
 
 
+class CatalogLost(StorageError):
+    """The catalog's file is no longer the one that was opened."""
+
+
 class IndexDamaged(StorageError):
     """The Xapian files are unusable, and have to be rebuilt from the catalog."""
 

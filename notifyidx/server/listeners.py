@@ -31,7 +31,9 @@ def open_listeners(
             stack.callback(Path(paths[0]).unlink, missing_ok=True)
         if paths[0] != str(data.socket_link):
             data.socket_link.unlink(missing_ok=True)
-            data.socket_link.symlink_to(paths[0])
+            # On a full disk, commands have to be told the socket.
+            with suppress(OSError):
+                data.socket_link.symlink_to(paths[0])
             stack.callback(data.socket_link.unlink, missing_ok=True)
         yield listeners
 

@@ -6,7 +6,7 @@ from anyio import to_thread
 from notifyidx.catalog.store import Catalog
 from notifyidx.config.locations import DataFolder
 from notifyidx.config.settings import Config
-from notifyidx.gather.audit import compare_with_store
+from notifyidx.gather.audit import LOST_TEXT, compare_with_store
 from notifyidx.gather.gatherer import Gatherer
 from notifyidx.gather.looking import Looker
 from notifyidx.gather.routing import Router
@@ -29,6 +29,10 @@ class Difference(msgspec.Struct, frozen=True, order=True):
     is_in_index: bool
 
 
+_Sighted = tuple[Difference, object]
+"""With a token that differs once the item has changed again."""
+
+
 class CheckReport(msgspec.Struct):
     count: int
     differences: list[Difference]
@@ -38,15 +42,22 @@ class CheckReport(msgspec.Struct):
 async def check(engine: Engine, *, repair: bool) -> CheckReport:
     """With no service running, and without `repair`, nothing is changed."""
     found = left = await _lasting_differences(engine)
+
+    async def crawl_fully(gatherer: Gatherer) -> None:
+        if any(difference.problem == LOST_TEXT for difference in found):
+            gatherer.catalog.contents.disown_damaged()
+        await gatherer.crawl(full=True)
+        await gatherer.sync()
+
     if repair and found:
         rebuild = any(difference.is_in_index for difference in found)
         if engine.is_serving:
             if rebuild:
                 await engine.restart(rebuild=True)
-            await engine.call(_crawl_fully)
+            await engine.call(crawl_fully)
         else:
             async with engine.gathering([], follow=False, rebuild=rebuild) as gatherer:
-                await _crawl_fully(gatherer)
+                await crawl_fully(gatherer)
                 await gatherer.tidy()
         left = await _lasting_differences(engine)
     return CheckReport(
@@ -54,20 +65,15 @@ async def check(engine: Engine, *, repair: bool) -> CheckReport:
     )
 
 
-async def _crawl_fully(gatherer: Gatherer) -> None:
-    await gatherer.crawl(full=True)
-    await gatherer.sync()
-
-
 async def _lasting_differences(engine: Engine) -> set[Difference]:
     """A change that a service has yet to take in is no difference, and is gone at a second look."""
     differences = await _differences(engine)
     if differences and engine.is_serving:
         differences &= await _differences(engine)
-    return differences
+    return {difference for difference, _ in differences}
 
 
-async def _differences(engine: Engine) -> set[Difference]:
+async def _differences(engine: Engine) -> set[_Sighted]:
     if engine.gatherer is not None:
         await engine.call(Gatherer.sync)
     data, config = engine.data, engine.config
@@ -76,7 +82,7 @@ async def _differences(engine: Engine) -> set[Difference]:
         with Pool(Auditor, bytes(data)) as auditor:
             problems = await auditor.call(None, Auditor.differences)
     except (IndexDamaged, WorkerDied) as error:
-        return in_sources | {Difference("", None, str(error), is_in_index=True)}
+        return in_sources | {(Difference("", None, str(error), is_in_index=True), None)}
     return in_sources | await to_thread.run_sync(_locate, data, problems)
 
 
@@ -84,8 +90,8 @@ def _difference(url: str, problem: str, *, is_in_index: bool) -> Difference:
     return Difference(url, display_path(url), problem, is_in_index)
 
 
-def _compare_sources(data: DataFolder, config: Config) -> set[Difference]:
-    differences = set()
+def _compare_sources(data: DataFolder, config: Config) -> set[_Sighted]:
+    differences: set[_Sighted] = set()
     router = Router(config.filters)
     with Catalog(data.catalog) as catalog:
         with catalog.snapshot():
@@ -100,23 +106,25 @@ def _compare_sources(data: DataFolder, config: Config) -> set[Difference]:
                 settings, fences_of(settings, [s.settings for s in sources], data.path), router
             )
             looker = Looker(settings, router, data.path)
-            for path, problem in compare_with_store(catalog, source, looker, rules):
+            for path, problem, token in compare_with_store(catalog, source, looker, rules):
                 differences.add(
-                    _difference(item_url(settings.url, path), problem, is_in_index=False)
+                    (_difference(item_url(settings.url, path), problem, is_in_index=False), token)
                 )
     return differences
 
 
-def _locate(data: DataFolder, problems: dict[int, str]) -> set[Difference]:
-    differences = set()
+def _locate(data: DataFolder, problems: dict[int, str]) -> set[_Sighted]:
+    differences: set[_Sighted] = set()
     with Catalog(data.catalog) as catalog, catalog.snapshot():
         root_urls = {source.id: source.settings.url for source in catalog.sources.all()}
         documents = catalog.documents.by_id(problems)
         for id, problem in problems.items():
             folder = catalog.folders.by_id[documents[id].folder] if id in documents else None
             if folder is None or (path := folder.path()) is None:
-                differences.add(Difference("", None, f"document {id}: {problem}", is_in_index=True))
+                differences.add(
+                    (Difference("", None, f"document {id}: {problem}", is_in_index=True), id)
+                )
             else:
                 url = item_url(root_urls[folder.source], (*path, documents[id].name))
-                differences.add(_difference(url, problem, is_in_index=True))
+                differences.add((_difference(url, problem, is_in_index=True), id))
     return differences

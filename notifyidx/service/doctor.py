@@ -21,7 +21,7 @@ from notifyidx.gather.routing import Router
 from notifyidx.gather.rules import Rules, fences_of
 from notifyidx.gather.sightings import Failed, Listing, Seen, Site, Target
 from notifyidx.model import plugins
-from notifyidx.model.errors import NotifyidxError, Unwatchable
+from notifyidx.model.errors import IndexDamaged, NotifyidxError, Unwatchable
 
 _LITTLE_SPACE = 1 << 30
 
@@ -47,7 +47,8 @@ def examine(data: DataFolder, config: Config) -> Iterator[Diagnosis]:
         if data.catalog.exists():
             with Catalog(data.catalog) as catalog:
                 stored = catalog.sources.all()
-    except (NotifyidxError, OSError) as error:
+            yield from _index(data)
+    except (NotifyidxError, OSError, ImportError) as error:
         yield Diagnosis(
             Level.ERROR,
             "data",
@@ -128,6 +129,17 @@ def _data_folder(data: DataFolder) -> Iterator[Diagnosis]:
         yield Diagnosis(Level.WARNING, "data", finding, "Make room: indexing stops on a full disk.")
     else:
         yield Diagnosis(Level.OK, "data", finding)
+
+
+def _index(data: DataFolder) -> Iterator[Diagnosis]:
+    from notifyidx.index.reader import IndexReader
+
+    try:
+        with IndexReader(data.index).latest():
+            diagnosis = Diagnosis(Level.OK, "index", "it opens")
+    except IndexDamaged as error:
+        diagnosis = Diagnosis(Level.ERROR, "index", str(error), "Run `notifyidx reindex`.")
+    yield diagnosis
 
 
 def _count_folders(looker: Looker, rules: Rules, root: Seen) -> tuple[int, int]:

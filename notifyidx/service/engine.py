@@ -9,13 +9,13 @@ from typing import TypeVar
 import anyio
 import msgspec
 
-from notifyidx.catalog.database import DatabaseError
+from notifyidx.catalog.database import DatabaseError, describe_error
 from notifyidx.config.locations import DataFolder
 from notifyidx.config.settings import Config
 from notifyidx.gather.gatherer import Gatherer, open_gatherer
 from notifyidx.gather.tickets import Signal
 from notifyidx.gather.totals import Totals
-from notifyidx.model.errors import IndexDamaged, StorageError, Unavailable
+from notifyidx.model.errors import CatalogLost, IndexDamaged, StorageError, Unavailable
 from notifyidx.service.status import COUNTERS_NOTE
 from notifyidx.service.supervision import causes, supervise
 from notifyidx.workers.pool import WorkerDied
@@ -104,10 +104,18 @@ class Engine:
         self.totals.restarts += 1
         free = self.data.free_space()
         is_full = free < _NO_SPACE or any(sign in str(error) for sign in _FULL_DISK_SIGNS)
-        self.trouble = f"the disk that holds {self.data.path} is full" if is_full else str(error)
+        cause = (
+            describe_error(error, self.data.catalog)
+            if isinstance(error, DatabaseError)
+            else str(error)
+        )
+        self.trouble = f"the disk that holds {self.data.path} is full" if is_full else cause
         self._rebuild |= isinstance(error, IndexDamaged) and not is_full
         self.changed.fire()
-        if is_full and not self._is_stopping:
+        if isinstance(error, CatalogLost):
+            # The searchers still have the old one open.
+            await self.changed.until(lambda: self._is_stopping)
+        elif is_full and not self._is_stopping:
             log.error("%s; searches go on, and indexing resumes once there is room", self.trouble)
             # Each start compares every source again, so wait until one has a chance.
             retry_at = time.monotonic() + _FULL_DISK_RETRY_SECONDS

@@ -120,9 +120,7 @@ class Operations:
         return await self._engine.call(find)
 
     async def purge(self, url: str) -> Purged:
-        return await self._engine.call(
-            lambda gatherer: purge(gatherer.context, gatherer.janitor, url)
-        )
+        return await self._engine.call(lambda gatherer: purge(gatherer, url))
 
     async def reindex(self, only_failures: bool) -> None:
         async def retry_failures(gatherer: Gatherer) -> None:
@@ -175,6 +173,8 @@ class Operations:
 
     async def status(self, with_failures: bool) -> Status:
         engine = self._engine
+        if engine.gatherer is not None:
+            engine.gatherer.catalog.confirm_presence()
         sources = engine.gatherer.sources if engine.gatherer else {}
         progress = {id: source.progress() for id, source in sources.items()}
         live = Live(engine.totals, progress, engine.trouble, self._config_trouble)

@@ -37,8 +37,8 @@ def own_data(data: DataFolder, config: Config, config_path: str | None) -> Itera
         lower_cpu_priority(config.nice)
         set_disk_priority(config.disk_priority)
         Catalog(data.catalog, writable=True).close()
-        data.config_link.unlink(missing_ok=True)
-        if config_path is not None:
+        if config_path is not None and last_config(data) != os.path.abspath(config_path):
+            data.config_link.unlink(missing_ok=True)
             data.config_link.symlink_to(os.path.abspath(config_path))
         yield
 

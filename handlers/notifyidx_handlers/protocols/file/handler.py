@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from pathlib import PurePath
 
 from notifyidx.model import (
     Change,
@@ -49,7 +48,9 @@ class FileHandler(ProtocolHandler):
         new_volume, new_inode, new_mount_point = new_key.split(":")
         if (old_volume, old_inode) == (new_volume, new_inode):
             return Replacement.SAME_FOLDER
-        if PurePath(new_mount_point) in PurePath(old_mount_point).parents:
+        if old_mount_point != new_mount_point and old_mount_point.startswith(
+            f"{new_mount_point.rstrip('/')}/"
+        ):
             return Replacement.UNMOUNTED
         is_same_mount = (old_volume, old_mount_point) == (new_volume, new_mount_point)
         return Replacement.OTHER_FOLDER if is_same_mount else Replacement.OTHER_VOLUME
