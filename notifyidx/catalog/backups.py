@@ -38,6 +38,7 @@ def restore(backup: Path, catalog: Path) -> None:
             if damage := restored.damage():
                 raise StorageError(f"{backup} is damaged: {damage}")
             restored.set_note(INDEX_NOTE, None)
+            restored.news.start_afresh()
             for stored in restored.sources.all():
                 if stored.settings.is_pushed:
                     state = restored.feeds.state(stored.id)

@@ -13,6 +13,7 @@ import msgspec
 
 from notifyidx.catalog.database import IN_LIST, Connection, id_list
 from notifyidx.catalog.journal import Journal, Lane
+from notifyidx.catalog.news import News
 from notifyidx.model.urls import bytes_name, name_bytes
 
 
@@ -71,9 +72,10 @@ _DETACHED_FOLDERS = """WITH RECURSIVE detached (id) AS (
 
 
 class Documents:
-    def __init__(self, connection: Connection, journal: Journal) -> None:
+    def __init__(self, connection: Connection, journal: Journal, news: News) -> None:
         self._sql = connection.execute
         self._journal = journal
+        self._news = news
 
     def _select(self, condition: str, *values: object) -> Iterator[Document]:
         return map(Document._make, self._sql(f"{_SELECT} {condition}", values))
@@ -89,6 +91,26 @@ class Documents:
 
     def with_key(self, key: str) -> list[Document]:
         return list(self._select("key = ? AND retired IS NULL", key))
+
+    def relatives(self, document: Document) -> list[Document]:
+        """Return others with its key, place or content, retired ones too. The newest come first.
+
+        A file may have any number of copies, so only the first and last few are looked at.
+        """
+        some = "SELECT * FROM (SELECT id FROM documents WHERE {} LIMIT 16)".format
+        found = self._select(
+            f"""id IN ({some("key = ?1 ORDER BY id DESC")}
+                UNION ALL {some("folder = ?2 AND name = ?3 ORDER BY retired DESC")}
+                UNION ALL {some("content = ?4 ORDER BY id")}
+                UNION ALL {some("content = ?4 ORDER BY id DESC")}
+            ) AND id != ?5 AND cell != 0 ORDER BY id DESC""",
+            document.key,
+            document.folder,
+            document.encoded_name,
+            document.content,
+            document.id,
+        )
+        return list(found)
 
     def names_in(self, folder: int) -> set[str]:
         rows = self._sql(
@@ -145,8 +167,8 @@ class Documents:
         )
         return {source: Tally(count, failures.get(source, 0)) for source, count in counts.items()}
 
-    def put(self, document: Document, old: Document | None, lane: Lane, text_size: int) -> None:
-        """Store a document, whose id is ignored, in place of the one that has its name."""
+    def put(self, document: Document, old: Document | None, lane: Lane, text_size: int) -> int:
+        """Store a document in place of the one that has its name. Return the id that it gets."""
         # A crawl may have read a live change first. As a new row, it overtakes the crawl.
         if (
             old is not None
@@ -154,17 +176,20 @@ class Documents:
             and (lane is Lane.BULK or not self._journal.waits_in_bulk(old.id))
         ):
             self.update(document._replace(id=old.id), old)
-            return
+            return old.id
         id = self._insert(document)
+        if old is not None:
+            self._news.pass_on(old.id, id)
         if old is not None and old.cell == document.cell:
             # The old text stays searchable until the new text is.
             self._mark_retired(old)
             self._journal.hurry_replacement(old.id)
             self._journal.add(lane, id, text_size, replaces=old.id)
-            return
+            return id
         if old is not None:
             self.retire(old)
         self._journal.add(lane, id, text_size, replaces=None)
+        return id
 
     def update(self, document: Document, old: Document) -> None:
         if document != old:

@@ -10,12 +10,14 @@ from typing import Any, Self
 import msgspec
 
 from notifyidx.catalog import database
+from notifyidx.catalog.alerts import Alerts, Outbox
 from notifyidx.catalog.cells import Cells, Descriptors
 from notifyidx.catalog.contents import Contents, Properties
 from notifyidx.catalog.documents import Document, Documents
 from notifyidx.catalog.feeds import Feeds
 from notifyidx.catalog.folders import FolderTree
 from notifyidx.catalog.journal import Journal
+from notifyidx.catalog.news import News
 from notifyidx.catalog.pushed import Pushed
 from notifyidx.catalog.sources import Sources
 from notifyidx.model.errors import StorageError
@@ -38,7 +40,10 @@ class Catalog:
         self.pushed = Pushed(self._connection)
         self.feeds = Feeds(self._connection)
         self.journal = Journal(self._connection)
-        self.documents = Documents(self._connection, self.journal)
+        self.news = News(self._connection)
+        self.alerts = Alerts(self._connection)
+        self.outbox = Outbox(self._connection)
+        self.documents = Documents(self._connection, self.journal, self.news)
 
     @cached_property
     def folders(self) -> FolderTree:

@@ -53,6 +53,34 @@ def _add_identity(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def _add_alert_actions(parser: argparse.ArgumentParser) -> None:
+    actions = parser.add_subparsers(dest="action", required=True, metavar="ACTION")
+
+    def action(name: str, purpose: str) -> argparse.ArgumentParser:
+        subparser = actions.add_parser(name, help=purpose, allow_abbrev=False)
+        subparser.add_argument("--json", action="store_true", help="print JSON")
+        _add_identity(subparser)
+        _add_locations(subparser)
+        return subparser
+
+    add = action("add", "save a query, and print the alert's id")
+    add.add_argument("query", nargs="+", metavar="QUERY")
+    add.add_argument("--email", choices=("immediate", "digest"), help="send matches by e-mail")
+    add.add_argument("--to", metavar="ADDRESS", help="for operators: the recipient")
+    add.add_argument(
+        "--target",
+        action="append",
+        default=[],
+        metavar="NAME",
+        help="a configured webhook or topic",
+    )
+    action("list", "show the saved alerts")
+    action("remove", "delete an alert and its matches").add_argument("id", metavar="ID")
+    follow = action("follow", "print an alert's matches, and then each new one")
+    follow.add_argument("id", metavar="ID")
+    follow.add_argument("--after", metavar="CURSOR", help="begin after this match")
+
+
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="notifyidx",
@@ -100,6 +128,8 @@ def _parser() -> argparse.ArgumentParser:
     search.add_argument(
         "--match", choices=("all", "any"), default="all", help="need every word, or any"
     )
+
+    _add_alert_actions(command("alert", "be told of new documents that match", has_json=False))
 
     sync = command("sync", "wait until every change made so far is searchable")
     sync.add_argument(
@@ -161,7 +191,7 @@ def _parser() -> argparse.ArgumentParser:
 
 def parse_arguments(argv: Sequence[str] | None) -> argparse.Namespace:
     words = list(sys.argv[1:] if argv is None else argv)
-    if "search" in words:
+    if "search" in words or "alert" in words:
         # In a query, -word excludes a word. With a space before it, it is not taken for an option.
         words = [f" {word}" if _EXCLUDED_WORD.fullmatch(word) else word for word in words]
     arguments = _parser().parse_args(words)

@@ -115,6 +115,12 @@ def search(arguments: Namespace) -> None:
     _show(arguments, results, partial(output.show_results, offset=arguments.offset))
 
 
+def alert(arguments: Namespace) -> None:
+    from notifyidx.cli import alerts
+
+    alerts.run(arguments)
+
+
 def sync(arguments: Namespace) -> None:
     if service := _service(arguments):
         service("POST", "/v1/sync", {"full": arguments.full, "timeout": arguments.timeout})

@@ -41,13 +41,17 @@ def show_json(answer: Any) -> None:
     print(json.dumps(answer, indent=2 if sys.stdout.isatty() else None))
 
 
+def show_hit(hit: Any) -> None:
+    print(_styled(hit["title"], _BOLD))
+    print(" ", _styled(hit["link"] or _place(hit), _DIM))
+    if snippet := hit["snippet"]:
+        print(" ", "".join(_marked_pieces(snippet, hit["highlights"])))
+    print()
+
+
 def show_results(results: Any, offset: int) -> None:
     for hit in results["hits"]:
-        print(_styled(hit["title"], _BOLD))
-        print(" ", _styled(hit["link"] or _place(hit), _DIM))
-        if snippet := hit["snippet"]:
-            print(" ", "".join(_marked_pieces(snippet, hit["highlights"])))
-        print()
+        show_hit(hit)
     total, shown = results["total"], len(results["hits"])
     found = (
         _counted(total, "document")

@@ -12,6 +12,7 @@ from typing import Any, Literal, TypeVar, get_args, get_origin, get_type_hints
 import msgspec
 from pathspec import GitIgnoreSpec
 
+from notifyidx.config.alerts import AlertSettings, Mail, Target
 from notifyidx.config.brokers import Broker
 from notifyidx.config.schedules import Schedule
 from notifyidx.config.settings import NO_FILTER, Config, Source
@@ -42,6 +43,10 @@ def _parse_config(table: dict[str, Any]) -> Config:
     tables = table.pop("source", [])
     if not isinstance(tables, list) or not all(isinstance(source, dict) for source in tables):
         raise ConfigError("write each source as a [[source]] table, with double brackets")
+    try:
+        alerts = _parse_alerts(table.pop("alerts", {}))
+    except UsageError as error:
+        raise ConfigError(f"alerts: {error}") from error
     config = _convert(table, Config)
     if config.filters:
         _refuse_unknown("filter", config.filters.values(), [*plugins.filters(), NO_FILTER])
@@ -52,7 +57,7 @@ def _parse_config(table: dict[str, Any]) -> Config:
         except UsageError as error:
             raise ConfigError(f"source {source.get('name', number)!r}: {error}") from error
     filters = {_type_name(kind): name for kind, name in config.filters.items()}
-    return msgspec.structs.replace(config, source=tuple(sources), filters=filters)
+    return msgspec.structs.replace(config, source=tuple(sources), filters=filters, alerts=alerts)
 
 
 def _parse_source(table: dict[str, Any], earlier: list[Source]) -> Source:
@@ -99,6 +104,35 @@ def parse_broker(table: object, *, is_for_publishing: bool = False) -> Broker:
     broker = _convert(table | {"protocol": str(table.get("protocol", 5))}, Broker)
     broker.check(is_for_publishing=is_for_publishing)
     return broker
+
+
+def _parse_alerts(value: object) -> AlertSettings:
+    table = _known_table("[alerts]", value, AlertSettings)
+    if "mail" in table:
+        table["mail"] = _convert(_known_table("[alerts.mail]", table["mail"], Mail), Mail)
+        table["mail"].check()
+    if not isinstance(tables := table.pop("target", []), list):
+        raise ConfigError("write each target as an [[alerts.target]] table, with double brackets")
+    targets = tuple(map(_parse_target, tables))
+    if len({target.name for target in targets}) < len(targets):
+        raise ConfigError("two targets have the same name")
+    return msgspec.structs.replace(_convert(table, AlertSettings), target=targets)
+
+
+def _parse_target(value: object) -> Target:
+    table = _known_table("[[alerts.target]]", value, Target)
+    if "mqtt" in table:
+        table["mqtt"] = parse_broker(table["mqtt"], is_for_publishing=True)
+    target = _convert(table, Target)
+    target.check()
+    return msgspec.structs.replace(target, users=tuple(map(parse_principal, target.users)))
+
+
+def _known_table(heading: str, value: object, settings: type[msgspec.Struct]) -> dict[str, Any]:
+    if not isinstance(value, dict):
+        raise ConfigError(f"write it as a table, under {heading}")
+    _refuse_unknown("key", value, settings.__struct_fields__)
+    return value
 
 
 def _schedule_tables(value: object) -> list[object]:

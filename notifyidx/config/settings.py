@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct, convert
 
+from notifyidx.config.alerts import AlertSettings
 from notifyidx.config.brokers import Broker
 from notifyidx.config.schedules import Schedule
 from notifyidx.model import plugins
@@ -84,3 +85,4 @@ class Config(Struct, frozen=True, kw_only=True):
     filter_timeout: Annotated[float, Meta(gt=0)] = 300
     anonymous_metrics: bool = False
     search_timeout: Annotated[float, Meta(gt=0)] = 20
+    alerts: AlertSettings = AlertSettings()

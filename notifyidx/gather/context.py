@@ -7,6 +7,7 @@ from notifyidx.config.locations import DataFolder
 from notifyidx.gather.backlog import Backlog
 from notifyidx.gather.daemon import FilterDaemon
 from notifyidx.gather.indexer import Indexer
+from notifyidx.gather.plugin_host import PluginHost
 from notifyidx.gather.routing import Router
 from notifyidx.gather.tickets import Signal
 from notifyidx.gather.totals import Totals
@@ -20,6 +21,7 @@ class Context:
     daemon: FilterDaemon
     indexer: Indexer
     totals: Totals
+    plugins: PluginHost
     backlogs: dict[int, Backlog] = field(default_factory=dict)
     """By source."""
     being_filtered: set[bytes] = field(default_factory=set)

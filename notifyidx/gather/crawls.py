@@ -64,6 +64,8 @@ class Crawls:
             await self._backlog.ledger.settled()
             await self._plan.context.indexer.caught_up()
             self._ended = begun
+            if not self.is_announced:
+                self._plan.newsdesk.crawl_ended()
             self._plan.is_rereading = self._last_full > begun
             self._plan.commit()
             self._changed.fire()

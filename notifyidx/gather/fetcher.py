@@ -210,7 +210,9 @@ class Fetcher:
     def _put(
         self, place: Place, document: Document, old: Document | None, lane: Lane, text_size: int
     ) -> None:
-        self._catalog.documents.put(document, old, lane, text_size)
+        id = self._catalog.documents.put(document, old, lane, text_size)
+        if old is None or id != old.id:
+            self._plan.newsdesk.consider(document._replace(id=id), old, is_live=self._is_live)
         if place in self._backlog.being_surveyed:
             self._backlog.being_surveyed[place] = True
 

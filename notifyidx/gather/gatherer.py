@@ -16,6 +16,7 @@ from notifyidx.gather.context import Context
 from notifyidx.gather.daemon import STOPPED, FilterDaemon
 from notifyidx.gather.indexer import Indexer
 from notifyidx.gather.janitor import GRACE_SECONDS, OVERDUE_SECONDS, Janitor
+from notifyidx.gather.plugin_host import PluginHost
 from notifyidx.gather.routing import Router
 from notifyidx.gather.rules import Rules, fences_of
 from notifyidx.gather.source import SourceGatherer
@@ -43,6 +44,7 @@ class Gatherer:
         self._follow = follow
         self._configuring = anyio.Lock()
         tasks.start_soon(context.indexer.run)
+        tasks.start_soon(context.plugins.run)
         if follow:
             tasks.start_soon(self.janitor.run)
             tasks.start_soon(self._rest_when_idle)
@@ -135,6 +137,7 @@ class Gatherer:
                     syncs.start_soon(sync_source, source)
             passes -= not any(source.is_stopped for source in sources)
         await self.context.indexer.caught_up()
+        await self.context.plugins.caught_up(only_alerts=True)
 
     async def forget(self, source: StoredSource) -> None:
         async with self._configuring:
@@ -166,6 +169,7 @@ class Gatherer:
     async def tidy(self) -> None:
         """Do now what a service would leave for later."""
         indexer = self.context.indexer
+        await self.context.plugins.caught_up(only_alerts=False)
         await self.janitor.sweep(time.time() + GRACE_SECONDS)
         await indexer.rewrite_erased(unless_large_and_after=time.time() - OVERDUE_SECONDS)
         await indexer.merged()
@@ -205,7 +209,8 @@ async def open_gatherer(
     with Catalog(data.catalog, writable=True) as catalog, FilterDaemon(config) as daemon:
         indexer = Indexer(data, catalog, config.workers)
         async with indexer.opened(rebuild=rebuild):
-            context = Context(data, catalog, Router(config.filters), daemon, indexer, totals)
+            host = PluginHost(data, catalog, indexer.stirred, config.filter_timeout)
+            context = Context(data, catalog, Router(config.filters), daemon, indexer, totals, host)
             async with anyio.create_task_group() as tasks:
                 if follow:
                     daemon.start_live_worker()

@@ -12,6 +12,7 @@ from notifyidx.gather.backlog import Backlog
 from notifyidx.gather.context import Context
 from notifyidx.gather.grants import Grants
 from notifyidx.gather.looking import Looker
+from notifyidx.gather.newsdesk import Newsdesk
 from notifyidx.gather.retries import Retries
 from notifyidx.gather.rules import Rules
 from notifyidx.gather.shape import Shape
@@ -49,6 +50,7 @@ class Plan:
         self.backlog = Backlog()
         self.grants = Grants(context, self.backlog, self.flush)
         self.shape = Shape(context, source, self.handler, rules, self.backlog, self.grants)
+        self.newsdesk = Newsdesk(context, source, self.shape)
         self.retries: Retries[Place | Folder] = Retries()
         self.unwatched: dict[Folder, str] = {}
         """The folders that have to be polled, each with the reason."""

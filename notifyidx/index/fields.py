@@ -3,7 +3,7 @@
 import os
 import re
 from array import array
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from errno import EACCES, EDQUOT, EFBIG, EMFILE, ENFILE, ENOMEM, ENOSPC, EROFS
 
@@ -61,6 +61,16 @@ def block_starts(stored: xapian.Document) -> "array[int]":
     return array("I", stored.get_data())
 
 
+def short_fields(name: bytes, properties: Mapping[str, Sequence[str]]) -> list[tuple[bytes, int]]:
+    """Return all that is searched beside the text, each with its weight."""
+    fields = [(name, NAME_WEIGHT)]
+    if (spaced := _INSIDE_NAME.sub(b" ", name)) != name:
+        fields.append((spaced, 1))
+    for property, weight in PROPERTY_WEIGHTS.items():
+        fields += [(value.encode(), weight) for value in properties.get(property, ())]
+    return fields
+
+
 class Terms:
     """Breaks text into terms, alike for documents and queries."""
 
@@ -88,13 +98,7 @@ class Terms:
         if len(starts) > 1:
             stored.set_data((starts + array("I", [self._generator.get_termpos() + 1])).tobytes())
 
-        fields = [(document.encoded_name, NAME_WEIGHT)]
-        if (spaced := _INSIDE_NAME.sub(b" ", document.encoded_name)) != document.encoded_name:
-            fields.append((spaced, 1))
-        properties = catalog.properties_of(document)
-        for name, weight in PROPERTY_WEIGHTS.items():
-            fields += [(value.encode(), weight) for value in properties.get(name, ())]
-        for text, weight in fields:
+        for text, weight in short_fields(document.encoded_name, catalog.properties_of(document)):
             self._generator.increase_termpos(_FIELD_GAP)
             self._index(text, weight)
 

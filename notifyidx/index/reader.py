@@ -78,14 +78,24 @@ class IndexReader:
             yield
 
     def match(
-        self, query: Query, cells: CellSet, excluded: Collection[int], offset: int, limit: int
+        self,
+        query: Query,
+        cells: CellSet,
+        excluded: Collection[int],
+        offset: int,
+        limit: int,
+        among: Collection[int] | None = None,
     ) -> Matches:
         if not self._segments:
             return Matches(0, [])
         compiled = compile_query(query, self._terms)
         enquire = xapian.Enquire(self._database)
         unwanted = xapian.Query(xapian.Query.OP_OR, [id_term(id) for id in excluded])
-        enquire.set_query(xapian.Query(xapian.Query.OP_AND_NOT, compiled.query, unwanted))
+        wanted = compiled.query
+        if among is not None:
+            given = xapian.Query(xapian.Query.OP_OR, [id_term(id) for id in among])
+            wanted = xapian.Query(xapian.Query.OP_FILTER, wanted, given)
+        enquire.set_query(xapian.Query(xapian.Query.OP_AND_NOT, wanted, unwanted))
         enquire.set_weighting_scheme(xapian.BM25Weight(1.2, 0, 1, 0.75, 0.5))
         # Xapian's own estimates count the documents that the decider rejects. A spy does not.
         spy = xapian.ValueCountMatchSpy(EMPTY_SLOT)

@@ -1,4 +1,4 @@
-"""The public plug-in interface: all that a protocol handler or a filter needs."""
+"""The public plug-in interface: all that a protocol handler, a filter or a plug-in needs."""
 
 from notifyidx.model.errors import (
     ConfigError,
@@ -10,6 +10,7 @@ from notifyidx.model.errors import (
     Unwatchable,
 )
 from notifyidx.model.filters import HEAD_SIZE, Chunk, Filter, Format, Property, Text
+from notifyidx.model.gathered import AlertMatch, GatheredDocument, Plugin
 from notifyidx.model.protocols import (
     Accessor,
     Change,
@@ -41,6 +42,7 @@ __all__ = [
     "AccessEntry",
     "AccessList",
     "Accessor",
+    "AlertMatch",
     "Change",
     "Child",
     "Chunk",
@@ -50,6 +52,7 @@ __all__ = [
     "Filter",
     "FilterError",
     "Format",
+    "GatheredDocument",
     "Hint",
     "ItemForbidden",
     "ItemGone",
@@ -57,6 +60,7 @@ __all__ = [
     "ItemUnreadable",
     "Kind",
     "NotifyidxError",
+    "Plugin",
     "Property",
     "ProtocolHandler",
     "Replacement",

@@ -1,10 +1,11 @@
-"""Finds the installed protocol handlers and filters by their entry points."""
+"""Finds the installed protocol handlers, filters and plug-ins by their entry points."""
 
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
 from notifyidx.model.errors import ConfigError
 from notifyidx.model.filters import Filter
+from notifyidx.model.gathered import Plugin
 from notifyidx.model.protocols import ProtocolHandler
 
 if TYPE_CHECKING:
@@ -33,6 +34,15 @@ def protocol_handler(scheme: str) -> type[ProtocolHandler]:
         )
     handler: type[ProtocolHandler] = _load(entries[scheme])
     return handler
+
+
+def gatherer_plugin_names() -> list[str]:
+    return list(_entry_points("notifyidx.plugins"))
+
+
+def gatherer_plugin(name: str) -> type[Plugin]:
+    plugin: type[Plugin] = _load(_entry_points("notifyidx.plugins")[name])
+    return plugin
 
 
 @cache

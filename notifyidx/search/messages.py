@@ -18,6 +18,8 @@ class SearchRequest(Struct, frozen=True):
     scope: str | None = None
     """A folder's URL."""
     match_any: bool = False
+    documents: tuple[int, ...] | None = None
+    """Search only among these."""
 
     def __post_init__(self) -> None:
         if not 0 <= self.limit <= MAX_LIMIT:
@@ -59,3 +61,5 @@ class StaleItem(Struct, frozen=True, array_like=True):
 class Answer(Struct):
     results: Results
     stale: set[StaleItem]
+    documents: list[int] = []
+    """The id of each hit. Ids count hidden documents, so they are not for users."""

@@ -54,6 +54,7 @@ class _Findings:
     closed: set[int] = field(default_factory=set)
     unreachable: set[int] = field(default_factory=set)
     stale: set[StaleItem] = field(default_factory=set)
+    shown: list[int] = field(default_factory=list)
 
     def record(self, candidate: _Candidate, verdict: Verdict) -> None:
         id = candidate.document.id
@@ -96,7 +97,7 @@ class Searcher:
         lookahead = 0
         while (results := self._attempt(request, query, findings, lookahead)) is None:
             lookahead = 2 * lookahead + request.limit
-        return Answer(results, findings.stale)
+        return Answer(results, findings.stale, findings.shown)
 
     def _attempt(
         self, request: SearchRequest, query: Query, findings: _Findings, lookahead: int
@@ -115,7 +116,12 @@ class Searcher:
                     viewpoint_of(self._catalog, request, active, sources.values(), findings.closed)
                 )
                 total, matches = self._index.match(
-                    query, view.cells, findings.excluded, request.offset, request.limit + lookahead
+                    query,
+                    view.cells,
+                    findings.excluded,
+                    request.offset,
+                    request.limit + lookahead,
+                    request.documents,
                 )
             candidates = self._check_with_catalog(matches, sources, request.identity, findings)
             with self._checking_with_store(candidates, request.identity, findings):
@@ -123,6 +129,7 @@ class Searcher:
                 hits = [self._hit(each, highlighter) for each in candidates[: request.limit]]
             if any(match.document not in findings.confirmed for match in matches):
                 return None
+            findings.shown = [each.document.id for each in candidates[: request.limit]]
             is_stalled = self._configured is None and not os.path.exists(self._gathering)
             return Results(
                 total=min(total, EXACT_TOTAL_LIMIT),

@@ -16,6 +16,7 @@ from notifyidx.model import errors
 from notifyidx.model.urls import readable, to_url
 from notifyidx.search.messages import DEFAULT_LIMIT, Answer, SearchRequest, StaleItem
 from notifyidx.search.searcher import Searcher
+from notifyidx.server.alert_api import AlertApi
 from notifyidx.server.calls import Call, json_response, problem_response
 from notifyidx.server.event_api import post_events
 from notifyidx.server.front import FrontSettings
@@ -51,6 +52,7 @@ class Api:
                 Route(
                     "/v1/sources/{name}/events", partial(post_events, self._data), methods=["POST"]
                 ),
+                *AlertApi(self._data, self._answer).routes(),
                 *operator_api.routes(),
                 Route("/healthz", self.health),
             ],

@@ -51,6 +51,18 @@ async def problem_response(_: Request, error: Exception) -> Response:
     return response
 
 
+async def read_body(request: Request, max_size: int) -> bytes:
+    body = bytearray()
+    declared = int(request.headers.get("content-length") or 0)
+    async for piece in request.stream():
+        body += piece
+        if max(len(body), declared) > max_size:
+            raise HTTPException(
+                HTTPStatus.REQUEST_ENTITY_TOO_LARGE, f"the limit is {max_size:,} bytes"
+            )
+    return bytes(body)
+
+
 class Call:
     def __init__(self, request: Request, *known: str) -> None:
         caller: Credentials | None = request.scope["state"].get(CALLER)

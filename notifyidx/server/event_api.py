@@ -12,14 +12,14 @@ from notifyidx.config.locations import DataFolder
 from notifyidx.identity.delegation import require_operator
 from notifyidx.model.errors import UsageError
 from notifyidx.notify.cloudevents import MAX_EVENT_SIZE, Delivery
-from notifyidx.server.calls import Call, json_response
+from notifyidx.server.calls import Call, json_response, read_body
 from notifyidx.service.control import ask_gatherer
 from notifyidx.service.operations import Operations
 
 
 async def post_events(data: DataFolder, request: Request) -> Response:
     require_operator(Call(request).caller, "publish events")
-    body = await _body(request)
+    body = await read_body(request, MAX_EVENT_SIZE)
     attributes = {
         name[3:]: unquote(value)
         for name, value in request.headers.items()
@@ -41,18 +41,6 @@ async def post_events(data: DataFolder, request: Request) -> Response:
     return json_response(
         {"accepted": len(causes) - len(rejected), "rejected": rejected}, HTTPStatus.ACCEPTED
     )
-
-
-async def _body(request: Request) -> bytes:
-    body = bytearray()
-    declared = int(request.headers.get("content-length") or 0)
-    async for piece in request.stream():
-        body += piece
-        if max(len(body), declared) > MAX_EVENT_SIZE:
-            raise HTTPException(
-                HTTPStatus.REQUEST_ENTITY_TOO_LARGE, f"the limit is {MAX_EVENT_SIZE:,} bytes"
-            )
-    return bytes(body)
 
 
 def _split_batch(body: bytes) -> list[msgspec.Raw] | None:

@@ -9,6 +9,7 @@ from contextlib import ExitStack, suppress
 import anyio
 from anyio.abc import TaskGroup
 
+from notifyidx.alerts.dispatch import dispatch
 from notifyidx.catalog.sources import merge_sources
 from notifyidx.catalog.store import Catalog
 from notifyidx.model.errors import NotifyidxError
@@ -53,6 +54,7 @@ class Service:
                 parts.start_soon(serve_control, control, self._operations)
                 parts.start_soon(supervise, "the checker", lambda: self._check(checks))
                 parts.start_soon(supervise, "the HTTP front", lambda: self._answer(listeners))
+                parts.start_soon(supervise, "the delivery of alerts", self._deliver_alerts)
                 parts.start_soon(self._become_ready, catalog)
                 await self._engine.keep_gathering(folder_urls)
                 parts.cancel_scope.cancel()
@@ -93,6 +95,9 @@ class Service:
         with suppress(NotifyidxError):
             await self._operations.reload()
         systemd.notify("READY=1")
+
+    async def _deliver_alerts(self) -> None:
+        await self._engine.call(dispatch, patience=None)
 
     async def _check(self, listener: socket.socket) -> None:
         with Pool(Checker) as checker:

@@ -22,6 +22,7 @@ from notifyidx.notify.cloudevents import Delivery
 from notifyidx.search.messages import StaleItem
 from notifyidx.search.scopes import may_see_source
 from notifyidx.service import adoption, checking
+from notifyidx.service.alerting import AlertOperations
 from notifyidx.service.checking import CheckReport
 from notifyidx.service.engine import RESTART_SECONDS, Engine
 from notifyidx.service.explanation import Explanation, explain
@@ -34,7 +35,7 @@ _NEED_A_RESTART = ("nice", "disk_priority", "search_timeout", "anonymous_metrics
 log = logging.getLogger(__name__)
 
 
-class Operations:
+class Operations(AlertOperations):
     def __init__(self, engine: Engine) -> None:
         self._engine = engine
         self._rebuilt_at = float("-inf")
@@ -177,7 +178,8 @@ class Operations:
         engine = self._engine
         sources = engine.gatherer.sources if engine.gatherer else {}
         progress = {id: source.progress() for id, source in sources.items()}
-        live = Live(engine.totals, progress, engine.trouble, self._config_trouble)
+        failing = list(engine.gatherer.context.plugins.troubles.values()) if engine.gatherer else []
+        live = Live(engine.totals, progress, engine.trouble, self._config_trouble, failing)
         return await to_thread.run_sync(
             lambda: report_status(
                 engine.data, engine.config, engine.config_path, live, with_failures=with_failures

@@ -81,6 +81,11 @@ class Live(msgspec.Struct):
     progress: Mapping[int, Progress]
     trouble: str | None
     config_trouble: str | None
+    plugin_troubles: list[str]
+
+    @property
+    def warnings(self) -> list[str]:
+        return [readable(each) for each in (self.config_trouble, *self.plugin_troubles) if each]
 
 
 def report_status(
@@ -108,7 +113,7 @@ def report_status(
             running=live is not None,
             health=_health(active, live),
             trouble=live.trouble if live else None,
-            notes=[readable(live.config_trouble)] if live and live.config_trouble else [],
+            notes=live.warnings if live else [],
             data=readable(str(data.path)),
             config=config_path and readable(os.path.abspath(config_path)),
             failures=list(islice(_failures(catalog, stored), MAX_FAILURES))
@@ -178,11 +183,7 @@ def _health(sources: list[SourceStatus], live: Live | None) -> Health:
     if live is None or live.trouble or State.OFFLINE in states:
         return Health.CRITICAL
     is_lagging = any(source.lag_seconds > WORRYING_LAG_SECONDS for source in sources)
-    return (
-        Health.WARNING
-        if is_lagging or live.config_trouble or State.DEGRADED in states
-        else Health.OK
-    )
+    return Health.WARNING if is_lagging or live.warnings or State.DEGRADED in states else Health.OK
 
 
 def _folder_problems(catalog: Catalog) -> Iterator[tuple[int, ItemPath, str]]:

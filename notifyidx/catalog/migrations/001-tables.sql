@@ -124,3 +124,59 @@ CREATE TABLE dead_letters (
     payload BLOB NOT NULL
 );
 CREATE INDEX dead_letters_by_source ON dead_letters (source);
+
+-- Until a source has been crawled to the end under its rules, only what changed `since` is news.
+CREATE TABLE baselines (
+    source INTEGER PRIMARY KEY,
+    since REAL NOT NULL,
+    crawled_rules TEXT
+);
+
+-- What each plug-in has yet to see. A stamp is when the document was gathered, in microseconds.
+CREATE TABLE plugin_queue (
+    plugin TEXT NOT NULL,
+    stamp INTEGER NOT NULL,
+    document INTEGER NOT NULL,
+    is_news INTEGER NOT NULL,
+    PRIMARY KEY (plugin, stamp),
+    UNIQUE (document, plugin)
+) WITHOUT ROWID;
+
+CREATE TABLE alerts (
+    number INTEGER PRIMARY KEY AUTOINCREMENT,
+    id TEXT NOT NULL UNIQUE,
+    owner TEXT NOT NULL,
+    created INTEGER NOT NULL,
+    channels TEXT NOT NULL,
+    definition BLOB NOT NULL
+);
+CREATE INDEX alerts_by_owner ON alerts (owner);
+
+-- A match is known by its alert and stamp. It has a row for each id that its document has had.
+CREATE TABLE matches (
+    document INTEGER NOT NULL,
+    alert INTEGER NOT NULL,
+    stamp INTEGER NOT NULL,
+    PRIMARY KEY (document, alert)
+) WITHOUT ROWID;
+CREATE INDEX matches_by_alert ON matches (alert, stamp);
+
+-- The matches that have yet to be sent. `due` is NULL until the channel has chosen a time.
+CREATE TABLE outbox (
+    alert INTEGER NOT NULL,
+    stamp INTEGER NOT NULL,
+    channel TEXT NOT NULL,
+    due REAL,
+    PRIMARY KEY (alert, stamp, channel)
+) WITHOUT ROWID;
+CREATE INDEX outbox_by_channel ON outbox (channel, due);
+
+CREATE TRIGGER document_deleted AFTER DELETE ON documents BEGIN
+    DELETE FROM plugin_queue WHERE document = old.id;
+    DELETE FROM matches WHERE document = old.id;
+END;
+
+CREATE TRIGGER match_deleted AFTER DELETE ON matches
+WHEN NOT EXISTS (SELECT 1 FROM matches WHERE alert = old.alert AND stamp = old.stamp) BEGIN
+    DELETE FROM outbox WHERE alert = old.alert AND stamp = old.stamp;
+END;

@@ -1,0 +1,1 @@
+"""Saved searches: matching them against news, and delivering what their owners may read."""
