@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from harness import eventually
 from notifyidx.config.loading import load_config
 from notifyidx.config.settings import Config, Source
 from notifyidx.gather.rules import DEFAULT_EXCLUDES
@@ -78,6 +79,8 @@ def test_the_example_plugins_run(site):
         ("Birds", "It is flightless"),
         ("kiwi", "A flightless bird"),
     ]
+    counts = site.data / "word-counts.tsv"
+    eventually(lambda: counts.exists() and "/talk\t3\tFalse" in counts.read_text())
 
 
 @pytest.mark.parametrize("path", PAGES, ids=lambda path: path.name)
