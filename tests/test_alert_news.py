@@ -148,7 +148,8 @@ WORDS = [*SPELLINGS.split(), "x" * 300, "x" * 237]
 def random_query(chance, depth=0):
     kind = chance.choice(["word", "phrase", *(["AND", "OR", "NOT"] if depth < 3 else [])])
     if kind in ("word", "phrase"):
-        return '"' + " ".join(chance.choices(WORDS, k=1 + (kind == "phrase"))) + '"'
+        length = 1 if kind == "word" else chance.choice([2, 2, 3])
+        return '"' + " ".join(chance.choices(WORDS, k=length)) + '"'
     left = "" if kind == "NOT" else random_query(chance, depth + 1)
     return f"({left} {kind} {random_query(chance, depth + 1)})"
 
@@ -162,15 +163,18 @@ def test_alerts_agree_with_search(site):
             w + chance.choice([" ", ", ", "\n", "-", "☃"]) for w in chance.choices(WORDS, k=count)
         )
 
-    site.start()
-    alerts = {query: save(site, query) for query in {random_query(chance) for _ in range(120)}}
+    queries = {random_query(chance) for _ in range(120)}
     (arriving := site.home / "arriving").mkdir()
     for number in range(24):
         # Some texts are long enough for a phrase to lie across two blocks.
         padding = "lorem " * chance.choice([0, 0, 2727, 2729])
         name = f"{chance.choice(['maxSize', 'Q3plan', 'tax', 'note'])} {number}.html"
         head = f"<meta charset=utf-8><title>{words(2)}</title>"
-        (arriving / name).write_text(f"{head}<p>{padding}{words(chance.randrange(12))}")
+        text = words(chance.randrange(4, 12))
+        (arriving / name).write_text(f"{head}<p>{padding}{text}")
+        queries |= {f'"{text}"', f'"{text[1:]}"', f'"{text} {name}"'}
+    site.start()
+    alerts = {query: save(site, query) for query in sorted(queries) if len(query) <= 1000}
     arriving.rename(site.share / "new")
     site.sync()
     expected = {query: site.names(site.search(query, limit=1000)) for query in alerts}

@@ -43,14 +43,15 @@ class Alerts:
         self._sql = connection.execute
 
     def add(self, alert: Alert) -> None:
-        channels = msgspec.json.encode(alert.channels).decode()
-        self._sql(
-            "INSERT INTO alerts VALUES (NULL, ?, ?, ?, ?, ?)",
-            (alert.id, alert.owner.key, alert.created, channels, msgspec.json.encode(alert)),
-        )
+        number = self._sql(
+            "INSERT INTO alerts VALUES (NULL, ?, ?, ?, ?)",
+            (alert.id, alert.owner.key, alert.created, msgspec.json.encode(alert)),
+        ).lastrowid
+        for channel in alert.channels:
+            self._sql("INSERT INTO alert_channels VALUES (?, ?)", (number, channel))
 
     def remove(self, id: str) -> None:
-        for table in ("outbox", "matches"):
+        for table in ("outbox", "matches", "alert_channels"):
             self._sql(f"DELETE FROM {table} WHERE alert = {_NUMBER}", (id,))
         self._sql("DELETE FROM alerts WHERE id = ?", (id,))
 
@@ -75,13 +76,15 @@ class Alerts:
 
     def record(self, ids: list[str], document: int, stamp: int) -> None:
         """A document matches these alerts. That takes the place of its earlier matches."""
-        values = (document, stamp, msgspec.json.encode(ids).decode())
-        older = "alerts.id IN (SELECT value FROM json_each(?3)) AND created < ?2"
-        self._sql(f"REPLACE INTO matches SELECT ?1, number, ?2 FROM alerts WHERE {older}", values)
         self._sql(
-            "INSERT OR IGNORE INTO outbox SELECT number, ?2, channel.value, NULL"
-            f" FROM alerts, json_each(channels) AS channel WHERE {older}",
-            values,
+            "REPLACE INTO matches SELECT ?1, number, ?2 FROM json_each(?3) AS given CROSS JOIN"
+            " alerts INDEXED BY alerts_by_id ON alerts.id = given.value AND created < ?2",
+            (document, stamp, msgspec.json.encode(ids).decode()),
+        )
+        self._sql(
+            "INSERT OR IGNORE INTO outbox SELECT alert, stamp, channel, NULL FROM matches"
+            " CROSS JOIN alert_channels USING (alert) WHERE document = ? AND stamp = ?",
+            (document, stamp),
         )
 
     def stamps(self, id: str, after: int, limit: int) -> list[int]:

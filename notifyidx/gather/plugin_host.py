@@ -19,7 +19,7 @@ ALERTS = "alerts"
 """This plug-in is given only news, and only while an alert is saved."""
 
 _BATCH_LENGTH = 256
-_MATCHES_PER_COMMIT = 1000
+_MATCHES_PER_COMMIT = 5000
 _NICENESS = 5
 _FIRST_PAUSE = 0.05
 _LONGEST_PAUSE = 60
@@ -106,9 +106,9 @@ class PluginHost:
         await anyio.sleep(min(_FIRST_PAUSE * 2 ** min(self._failures[name], 20), _LONGEST_PAUSE))
 
     async def _finish(self, name: str, entries: list[Queued], matches: list[AlertMatch]) -> None:
-        alerts_of = defaultdict(list)
+        alerts_of: dict[int, list[str]] = defaultdict(list)
         for match in matches:
-            alerts_of[match.document].append(match.alert)
+            alerts_of[match.document] += match.alerts
         uncommitted = 0
         for entry in entries:
             document = self._catalog.news.finish(name, entry.stamp)

@@ -4,6 +4,8 @@ from collections.abc import Iterator
 from functools import partial
 from itertools import count
 
+import msgspec
+
 from notifyidx.catalog.news import Queued
 from notifyidx.catalog.store import Catalog
 from notifyidx.config.locations import DataFolder
@@ -28,7 +30,7 @@ class PluginWorker:
             if self._plugin is None:
                 self._plugin = plugins.gatherer_plugin(self._name)(self._data.path)
             matches = self._plugin.see(documents) if documents else None
-            return [AlertMatch(str(alert), int(document)) for alert, document in matches or ()]
+            return msgspec.convert(list(matches or ()), list[AlertMatch])
         except NotifyidxError:
             raise
         except Exception as error:

@@ -23,9 +23,9 @@ class GatheredDocument:
 
 
 class AlertMatch(NamedTuple):
-    alert: str
-    """The id of a saved alert."""
     document: int
+    alerts: list[str]
+    """The ids of the saved alerts that it is to be reported to."""
 
 
 class Plugin(ABC):

@@ -144,13 +144,19 @@ CREATE TABLE plugin_queue (
 
 CREATE TABLE alerts (
     number INTEGER PRIMARY KEY AUTOINCREMENT,
-    id TEXT NOT NULL UNIQUE,
+    id TEXT NOT NULL,
     owner TEXT NOT NULL,
     created INTEGER NOT NULL,
-    channels TEXT NOT NULL,
     definition BLOB NOT NULL
 );
 CREATE INDEX alerts_by_owner ON alerts (owner);
+CREATE INDEX alerts_by_id ON alerts (id, created);
+
+CREATE TABLE alert_channels (
+    alert INTEGER NOT NULL,
+    channel TEXT NOT NULL,
+    PRIMARY KEY (alert, channel)
+) WITHOUT ROWID;
 
 -- A match is known by its alert and stamp. It has a row for each id that its document has had.
 CREATE TABLE matches (
