@@ -46,6 +46,12 @@ class Client:
         parameters = {"q": query, "limit": 10, "principal": READER, **options}
         return json.loads(self._call("GET", f"/v1/search?{urlencode(parameters, doseq=True)}"))
 
+    def add_alert(self, query: str) -> str:
+        return json.loads(self._call("POST", "/v1/alerts", json.dumps({"query": query})))["id"]
+
+    def matches(self, alert: str) -> list[Any]:
+        return json.loads(self._call("GET", f"/v1/alerts/{alert}/matches"))["hits"]
+
     def sync(self) -> None:
         self._call("POST", f"/v1/sync?timeout={SYNC_SECONDS}")
 
@@ -65,9 +71,9 @@ class Client:
     def close(self) -> None:
         self._connection.close()
 
-    def _call(self, method: str, target: str) -> bytes:
+    def _call(self, method: str, target: str, sent: str | None = None) -> bytes:
         try:
-            self._connection.request(method, target)
+            self._connection.request(method, target, sent)
             response = self._connection.getresponse()
             body = response.read()
         except (OSError, http.client.HTTPException) as error:
