@@ -1,7 +1,9 @@
 """Each source's events: which have come, which have not, and which were wrong."""
 
+import random
 import time
 from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import NamedTuple
 
 import msgspec
@@ -14,6 +16,8 @@ EVENTS_REMEMBERED = 100_000
 DEAD_LETTERS_KEPT = 1000
 DEAD_LETTER_SIZE = 1 << 20
 
+_EVENTS_PER_TRIM = 10_000
+
 
 class Numbering(msgspec.Struct):
     highest: int
@@ -23,6 +27,8 @@ class Numbering(msgspec.Struct):
 class Resend(msgspec.Struct):
     name: str
     received: int = 0
+    sequence: int | None = None
+    """The number of the event that began it."""
 
 
 class FeedState(msgspec.Struct):
@@ -46,7 +52,25 @@ class DeadLetter(NamedTuple):
 
 class Feeds:
     def __init__(self, connection: Connection) -> None:
+        self._connection = connection
         self._sql = connection.execute
+
+    @contextmanager
+    def all_or_nothing(self) -> Iterator[None]:
+        """After an error, leave nothing of the block's writes for another task to commit."""
+        if not self._connection.in_transaction:
+            self._sql("BEGIN")
+        self._sql("SAVEPOINT events")
+        try:
+            yield
+        except BaseException:
+            # Some errors have rolled the whole transaction back already.
+            if self._connection.in_transaction:
+                self._sql("ROLLBACK TO events")
+            raise
+        finally:
+            if self._connection.in_transaction:
+                self._sql("RELEASE events")
 
     def state(self, source: int) -> FeedState:
         row = self._sql("SELECT state FROM feeds WHERE source = ?", (source,)).fetchone()
@@ -60,9 +84,14 @@ class Feeds:
         cursor = self._sql(
             "INSERT OR IGNORE INTO seen_events VALUES (NULL, ?, ?)", (source, digest)
         )
-        if cursor.rowcount and (cursor.lastrowid or 0) % 10_000 == 0:
+        # By chance, since sources share the numbers, and one of them might never draw a round one.
+        if cursor.rowcount and random.randrange(_EVENTS_PER_TRIM) == 0:
             self._trim("seen_events", source, EVENTS_REMEMBERED)
         return bool(cursor.rowcount)
+
+    def has_come(self, source: int, digest: bytes) -> bool:
+        query = "SELECT 1 FROM seen_events WHERE source = ? AND digest = ?"
+        return bool(self._sql(query, (source, digest)).fetchone())
 
     def _trim(self, table: str, source: int, keep: int) -> None:
         self._sql(

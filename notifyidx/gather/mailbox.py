@@ -7,6 +7,7 @@ from contextlib import suppress
 
 from anyio import to_thread
 
+from notifyidx.catalog.database import DatabaseError
 from notifyidx.gather.intake import Intake
 from notifyidx.gather.plan import Plan
 from notifyidx.model import events
@@ -33,9 +34,12 @@ class Mailbox:
     async def take(self, deliveries: Sequence[Delivery]) -> list[str | None]:
         """Return once they are on the disk, with why each was rejected, if it was."""
         changes: list[Change] = []
-        causes = [self._take_one(delivery, changes) for delivery in deliveries]
+        # An event that is remembered and not stored would be taken for a repeat when it returns.
+        with self._catalog.feeds.all_or_nothing():
+            causes = [self._take_one(delivery, changes) for delivery in deliveries]
+            self._catalog.feeds.save(self._source, self.state)
+        self._plan.commit()
         self._plan.context.totals.events += len(deliveries)
-        self.save_state()
         for change in changes:
             self._intake.notify(change)
         # A hint that is lost costs nothing, since every start and reconnect begins a crawl.
@@ -47,6 +51,13 @@ class Mailbox:
         self._catalog.feeds.save(self._source, self.state)
         self._plan.commit()
 
+    def note_purge(self, url: str) -> None:
+        """A pushed folder has gone with it, as has one that held nothing else."""
+        settings = self._plan.settings
+        if settings.is_pushed and (path := settings.path_to(url)) is not None:
+            for folder in (path, path[:-1]):
+                self._intake.notify(folder_change(Hint.ITEM, folder))
+
     def _take_one(self, delivery: Delivery, changes: list[Change]) -> str | None:
         envelope = None
         try:
@@ -57,11 +68,16 @@ class Mailbox:
             if not self._plan.settings.is_pushed:
                 changes += self._hints(envelope)
             elif self._is_wanted(envelope):
-                changes += self._push(envelope)
+                with self._catalog.feeds.all_or_nothing():
+                    changes += self._push(envelope)
         except MalformedEvent as error:
-            cause = readable(str(error))[:_MAX_CAUSE_LENGTH]
-            self._reject(delivery, envelope, cause, changes)
-            return cause
+            return self._reject(delivery, envelope, str(error), changes)
+        except DatabaseError:
+            raise
+        except Exception as error:
+            # Left unacknowledged, it would come again and stop every event behind it.
+            log.exception("%s: an event cannot be applied", self._plan.settings.name)
+            return self._reject(delivery, envelope, f"it cannot be applied: {error!r}", changes)
         return None
 
     def _in_stores_own_format(self, delivery: Delivery) -> list[Change] | None:
@@ -71,9 +87,12 @@ class Mailbox:
             raise MalformedEvent(f"the protocol handler cannot read it: {error}") from error
 
     def _is_wanted(self, envelope: Envelope) -> bool:
-        if self._catalog.feeds.is_new(self._source, envelope.digest()):
+        if self._catalog.feeds.is_new(self._source, digest := envelope.digest()):
             if (number := envelope.sequence_number()) is not None:
                 sequences.note_number(self.state, envelope.source, number)
+            return True
+        # A repeat of one that was rejected must not be answered as accepted.
+        if self._catalog.feeds.has_come(self._source, _rejection_digest(digest)):
             return True
         # A publisher may resend its documents as the very events that it sent before.
         return self.state.resend is not None and envelope.type == events.CHANGED
@@ -91,10 +110,10 @@ class Mailbox:
             case events.Deleted():
                 return self._pusher.deleted(envelope.path(), data.version)
             case events.ResendBegun():
-                self._pusher.begin_resend(data)
+                self._pusher.begin_resend(data, envelope.sequence_number())
                 return []
             case events.ResendEnded():
-                changes = self._pusher.end_resend(data)
+                changes = self._pusher.end_resend(data, envelope.source)
                 # What was rejected before it has now been sent again.
                 self._catalog.feeds.erase_dead_letters(self._source)
                 return changes
@@ -125,7 +144,11 @@ class Mailbox:
 
     def _reject(
         self, delivery: Delivery, envelope: Envelope | None, cause: str, changes: list[Change]
-    ) -> None:
+    ) -> str:
+        cause = readable(cause)[:_MAX_CAUSE_LENGTH]
+        digest = _rejection_digest(envelope.digest() if envelope else delivery.payload)
+        if not self._catalog.feeds.is_new(self._source, digest):
+            return cause
         path = None
         with suppress(MalformedEvent):
             path = envelope.path() if envelope else None
@@ -136,9 +159,15 @@ class Mailbox:
             and cloudevents.has_malformed_acl(envelope)
         ):
             # It may have been a revocation.
-            changes += self._pusher.secured(path, (), None)
+            if envelope.type == events.SECURED:
+                changes += self._pusher.secured(path, (), None)
+            else:
+                changes += self._pusher.hide_document(path)
             cause += "; nobody finds the item until its next acl"
-        digest = hashlib.sha256(b"dead letter " + delivery.payload).digest()[:16]
-        if envelope is not None or self._catalog.feeds.is_new(self._source, digest):
-            self._catalog.feeds.add_dead_letter(self._source, path, cause, delivery.payload)
-            self._plan.context.totals.dead_letters += 1
+        self._catalog.feeds.add_dead_letter(self._source, path, cause, delivery.payload)
+        self._plan.context.totals.dead_letters += 1
+        return cause
+
+
+def _rejection_digest(event: bytes) -> bytes:
+    return hashlib.sha256(b"dead letter " + event).digest()[:16]

@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 import anyio
 
-from notifyidx.config.brokers import Broker
+from notifyidx.config.brokers import MARKER_PREFIX, Broker
 from notifyidx.gather.mailbox import Mailbox
 from notifyidx.gather.plan import Plan
 from notifyidx.gather.tickets import Signal
@@ -15,7 +15,6 @@ from notifyidx.notify import mqtt
 from notifyidx.notify.cloudevents import Delivery
 from notifyidx.notify.mqtt import BrokerError, Connection, Message
 
-MARKER_PREFIX = "notifyidx/sync/"
 PATIENCE_SECONDS = 10
 """How long a sync waits for a broker from which nothing at all is coming."""
 
@@ -143,14 +142,20 @@ class Subscription:
                 if taken != self._messages_taken:
                     taken, deadline = self._messages_taken, anyio.current_time() + PATIENCE_SECONDS
                 elif anyio.current_time() > deadline:
-                    return self.trouble or (
-                        f"the broker does not pass a marker back: allow {self._client_id} "
-                        f"to publish and subscribe to {self._marker_topic}, or set marker_topic"
-                    )
+                    return self.trouble or self._marker_advice("does not pass a marker back")
                 await self._send_marker(marker)
+                refusal = self._connection and self._connection.refusal
+                if refusal and marker in self._awaited_markers:
+                    return self._marker_advice(f"refuses a marker ({refusal})")
         finally:
             self._awaited_markers.discard(marker)
         return None
+
+    def _marker_advice(self, finding: str) -> str:
+        return (
+            f"the broker {finding}: allow {self._broker.username or self._client_id} "
+            f"to publish and subscribe to {self._marker_topic}, or set marker_topic"
+        )
 
     async def _send_marker(self, marker: bytes) -> None:
         """Return once it is back, the connection has changed, or it is time to repeat it."""

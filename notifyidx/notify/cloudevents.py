@@ -16,8 +16,10 @@ from notifyidx.model.security import AccessEntry, parse_principal
 MAX_EVENT_SIZE = 128 << 20
 MAX_PATH_LENGTH = 4096
 MAX_PATH_DEPTH = 256
+MAX_PUBLISHER_LENGTH = 1024
 
-_NO_DATA = msgspec.Raw(b"{}")
+_NO_DATA = msgspec.Raw(b"null")
+_BYTE_ORDER_MARK = b"\xef\xbb\xbf"
 _JSON_TYPE = re.compile(r"\s*(application|text)/([\w.+-]+\+)?json\s*(;|$)", re.IGNORECASE)
 _SCRIPT_LINK = re.compile(r"(javascript|vbscript|data):", re.IGNORECASE)
 
@@ -42,7 +44,13 @@ class Envelope(msgspec.Struct):
     subject: str | None = None
     time: str | None = None
     sequence: str | int | None = None
+    datacontenttype: str | None = None
     data: msgspec.Raw = _NO_DATA
+    data_base64: bytes | None = None
+
+    @property
+    def has_data(self) -> bool:
+        return self.data != _NO_DATA
 
     def digest(self) -> bytes:
         """The same for a repeated event. It covers the data, since some publishers reuse ids."""
@@ -74,30 +82,40 @@ def read_envelope(delivery: Delivery) -> Envelope:
         raise MalformedEvent(
             f"too large: {len(delivery.payload):,} bytes; the limit is {MAX_EVENT_SIZE:,}"
         )
-    is_structured = (delivery.content_type or "").startswith("application/cloudevents")
+    is_structured = (delivery.content_type or "").lower().startswith("application/cloudevents")
     try:
         if is_structured or "specversion" not in delivery.attributes:
-            envelope = _decode_envelope(delivery.payload.removeprefix(b"\xef\xbb\xbf"))
+            envelope = _decode_envelope(delivery.payload.removeprefix(_BYTE_ORDER_MARK))
+            if envelope.data_base64 is not None:
+                if envelope.has_data:
+                    raise MalformedEvent("it has both data and data_base64")
+                envelope.data = _data_in(envelope.data_base64, envelope)
         else:
             attributes = {
-                name: value for name, value in delivery.attributes.items() if name != "data"
+                name: value
+                for name, value in delivery.attributes.items()
+                if name not in ("data", "data_base64")
             }
             envelope = msgspec.convert(attributes, Envelope)
-            envelope.data = _binary_data(delivery, envelope.type)
+            envelope.datacontenttype = delivery.content_type or envelope.datacontenttype
+            envelope.data = _data_in(delivery.payload, envelope)
     except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
         raise MalformedEvent(f"it is not a CloudEvent: {error}") from error
     if envelope.specversion != "1.0":
         raise MalformedEvent(f"its specversion is {envelope.specversion!r}, not '1.0'")
+    # It is kept in the source's state, which is written with every commit.
+    if len(envelope.source) > MAX_PUBLISHER_LENGTH:
+        raise MalformedEvent(f"its source has over {MAX_PUBLISHER_LENGTH:,} characters")
     return envelope
 
 
-def _binary_data(delivery: Delivery, event_type: str) -> msgspec.Raw:
-    media_type = delivery.content_type or delivery.attributes.get("datacontenttype")
-    if event_type == events.CHANGED and media_type and not _JSON_TYPE.match(media_type):
+def _data_in(payload: bytes, envelope: Envelope) -> msgspec.Raw:
+    media_type = envelope.datacontenttype
+    if envelope.type == events.CHANGED and media_type and not _JSON_TYPE.match(media_type):
         # The payload is the document itself.
-        data = events.Changed(content_base64=delivery.payload, content_type=media_type)
+        data = events.Changed(content_base64=payload, content_type=media_type)
         return msgspec.Raw(msgspec.json.encode(data))
-    return msgspec.Raw(delivery.payload) if delivery.payload else _NO_DATA
+    return msgspec.Raw(payload.removeprefix(_BYTE_ORDER_MARK)) if payload else _NO_DATA
 
 
 def read_data(envelope: Envelope) -> events.Data:
@@ -105,7 +123,10 @@ def read_data(envelope: Envelope) -> events.Data:
         raise MalformedEvent(
             f"its type {envelope.type!r} is none of {', '.join(events.DATA_TYPES)}"
         )
-    raw = _NO_DATA if envelope.data == msgspec.Raw(b"null") else envelope.data
+    if envelope.type == events.CHANGED and not envelope.has_data:
+        # A hint that went to the wrong topic would leave an empty document in place of a real one.
+        raise MalformedEvent("it has no data, and a pushed source cannot fetch the document")
+    raw = envelope.data if envelope.has_data else msgspec.Raw(b"{}")
     try:
         data = msgspec.json.decode(raw, type=events.DATA_TYPES[envelope.type])
         if isinstance(data, events.Changed):
@@ -113,6 +134,19 @@ def read_data(envelope: Envelope) -> events.Data:
     except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
         raise MalformedEvent(f"its data is wrong: {error}") from error
     return data
+
+
+def check_event(payload: bytes) -> None:
+    """Raise `MalformedEvent` for what a publisher can know to be wrong. Hints need no data."""
+    envelope = read_envelope(Delivery(payload))
+    if envelope.type not in (events.RESEND_BEGUN, events.RESEND_ENDED):
+        envelope.path()
+    if envelope.has_data and envelope.type in events.DATA_TYPES:
+        match read_data(envelope):
+            case events.Changed(acl=acl) | events.Secured(acl=acl):
+                parse_acl(acl or [])
+            case events.Moved(to=target):
+                parse_path(target, "to")
 
 
 def _check_document(data: events.Changed, raw: msgspec.Raw) -> None:
@@ -129,13 +163,15 @@ def _check_document(data: events.Changed, raw: msgspec.Raw) -> None:
 
 def has_malformed_acl(envelope: Envelope) -> bool:
     """Whether the event meant to say who may read, and cannot be understood."""
+    if not envelope.has_data:
+        return False
     try:
         acl = msgspec.json.decode(envelope.data, type=_Fields).acl
     except (msgspec.DecodeError, UnicodeError, RecursionError):
         return False
     try:
         parse_acl(msgspec.json.decode(acl, type=list[events.AclEntry] | None) or [])
-    except (msgspec.DecodeError, UnicodeError, MalformedEvent):
+    except (msgspec.DecodeError, UnicodeError, RecursionError, MalformedEvent):
         return envelope.type in (events.CHANGED, events.SECURED)
     return False
 
@@ -168,6 +204,7 @@ def parse_path(text: str, field: str) -> ItemPath:
 def parse_time(text: str | None) -> float | None:
     try:
         moment = datetime.fromisoformat(text or "")
-        return (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
+        # In UTC it may lie outside the years that can be shown.
+        return (moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
     except (ValueError, OverflowError):
         return None

@@ -6,14 +6,14 @@ the caller acknowledges, once the message is safe.
 
 import asyncio
 import socket
-import ssl
 from collections import deque
-from collections.abc import AsyncIterator, Iterable
+from collections.abc import AsyncIterator, Callable, Coroutine, Iterable
 from contextlib import asynccontextmanager, suppress
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import aiomqtt
 import anyio
+import paho.mqtt.properties
 from paho.mqtt.client import ConnectFlags, MQTTMessage, topic_matches_sub
 from paho.mqtt.packettypes import PacketTypes
 from paho.mqtt.properties import Properties
@@ -27,6 +27,20 @@ __all__ = ["BrokerError", "Connection", "Message", "connect", "topic_matches_sub
 KEEP_ALIVE_SECONDS = 30
 _NEVER_EXPIRES = 0xFFFFFFFF
 _MESSAGES_IN_FLIGHT = 2000
+_MESSAGES_PER_READ = 200
+_INBOX_BYTES = 32 << 20
+
+Result = TypeVar("Result")
+
+
+def _read_string(buffer: bytes, _: int) -> tuple[str, int]:
+    end = 2 + int.from_bytes(buffer[:2])
+    return buffer[2:end].decode(errors="replace"), end
+
+
+# paho drops the connection for U+FEFF in a property, which MQTT allows. The broker would deliver
+# that message again for ever, and nothing behind it.
+paho.mqtt.properties.readUTF = _read_string
 
 
 class BrokerError(Unavailable):
@@ -62,7 +76,7 @@ class Connection(aiomqtt.Client):
             identifier=client_id,
             username=broker.username,
             password=broker.password(),
-            tls_context=_tls_context(broker),
+            tls_context=broker.tls_context(),
             keepalive=KEEP_ALIVE_SECONDS,
             # Nagle's algorithm would add 40 ms to each acknowledgement.
             socket_options=[(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)],
@@ -72,6 +86,10 @@ class Connection(aiomqtt.Client):
         self.pending_calls_threshold = _MESSAGES_IN_FLIGHT
         self.had_session = False
         self._inbox: deque[Message] = deque()
+        self._inbox_bytes = 0
+        self._is_paused = False
+        self.refusal: str | None = None
+        """Why the broker refused the last message that was sent, if it says so."""
         self._news = asyncio.Event()
         self._disconnected.add_done_callback(self._on_end)
 
@@ -85,9 +103,55 @@ class Connection(aiomqtt.Client):
         self.had_session = flags.session_present
         super()._on_connect(client, userdata, flags, *rest)
 
+    def _on_disconnect(self, *arguments: Any) -> None:
+        if not self._connected.done():
+            # aiomqtt would wait for its timeout, and then blame that.
+            self._connected.set_exception(
+                aiomqtt.MqttError("it closed the connection; check TLS, certificates and protocol")
+            )
+        elif not self._connected.cancelled():
+            super()._on_disconnect(*arguments)
+
+    def _on_socket_register_write(self, client: Any, userdata: Any, sock: Any) -> None:
+        def register() -> None:
+            # aiomqtt would register a socket that has been closed meanwhile.
+            if sock.fileno() >= 0:
+                self._loop.add_writer(sock.fileno(), self._guarded, client.loop_write)
+
+        self._loop.call_soon_threadsafe(register)
+
+    def _guarded(self, step: Callable[[], object]) -> None:
+        try:
+            step()
+        except Exception as error:
+            if not self._disconnected.done():
+                self._disconnected.set_exception(error)
+
+    def resume_reading(self) -> None:
+        """In place of aiomqtt's reader, which takes one message a turn and never pauses."""
+        self._is_paused = False
+        if (sock := self._client.socket()) is not None:
+            self._loop.add_reader(sock.fileno(), self._guarded, self._read)
+
+    def _read(self) -> None:
+        enough = len(self._inbox) + _MESSAGES_PER_READ
+        while True:
+            before = len(self._inbox)
+            self._client.loop_read()
+            sock: Any = self._client.socket()
+            # What TLS has decrypted already does not make the socket readable.
+            is_buffered = hasattr(sock, "pending") and sock.pending()
+            if sock is None or not (is_buffered or before < len(self._inbox) < enough):
+                break
+        # Some brokers send their whole queue, whatever has been acknowledged.
+        if sock is not None and self._inbox_bytes > _INBOX_BYTES:
+            self._is_paused = True
+            self._loop.remove_reader(sock.fileno())
+
     def _on_message(self, client: Any, userdata: Any, message: MQTTMessage) -> None:
         properties = vars(message.properties) if message.properties else {}
         attributes = dict(properties.get("UserProperty", ()))
+        self._inbox_bytes += len(message.payload)
         self._inbox.append(
             Message(
                 message.topic,
@@ -104,6 +168,7 @@ class Connection(aiomqtt.Client):
     def _on_publish(
         self, client: Any, userdata: Any, mid: int, reason_code: ReasonCode, properties: Properties
     ) -> None:
+        self.refusal = str(reason_code) if reason_code.is_failure else None
         if not reason_code.is_failure:
             super()._on_publish(client, userdata, mid, reason_code, properties)
         elif mid in self._pending_publishes and not self._disconnected.done():
@@ -118,7 +183,15 @@ class Connection(aiomqtt.Client):
             self._raise_if_ended()
             self._news.clear()
             await self._news.wait()
-        return [self._inbox.popleft() for _ in range(min(limit, len(self._inbox)))]
+        messages = [self._inbox.popleft() for _ in range(min(limit, len(self._inbox)))]
+        self._inbox_bytes -= sum(len(message.payload) for message in messages)
+        if self._is_paused and self._inbox_bytes <= _INBOX_BYTES:
+            self.resume_reading()
+        return messages
+
+    async def wait_for(self, event: asyncio.Event) -> None:
+        """Raise if the connection ends first."""
+        await self._unless_ended(event.wait())
 
     def acknowledge(self, messages: Iterable[Message]) -> None:
         self._raise_if_ended()
@@ -127,7 +200,7 @@ class Connection(aiomqtt.Client):
 
     async def listen_to(self, topic: str) -> str | None:
         """Return the broker's refusal, if it does not promise to deliver at least once."""
-        (result,) = await self.subscribe(topic, qos=1)
+        (result,) = await self._unless_ended(self.subscribe(topic, qos=1))
         return None if result in (1, 2) else str(result)
 
     def send_unconfirmed(self, topic: str, payload: bytes) -> None:
@@ -139,15 +212,19 @@ class Connection(aiomqtt.Client):
         if content_type is not None and self._client.protocol == aiomqtt.ProtocolVersion.V5.value:
             properties = Properties(PacketTypes.PUBLISH)
             properties.ContentType = content_type
-        self._raise_if_ended()
-        sending = asyncio.ensure_future(self.publish(topic, payload, qos=1, properties=properties))
+        await self._unless_ended(self.publish(topic, payload, qos=1, properties=properties))
+
+    async def _unless_ended(self, call: Coroutine[Any, Any, Result]) -> Result:
+        task: asyncio.Future[Any] = asyncio.ensure_future(call)
         try:
-            await asyncio.wait([sending, self._disconnected], return_when=asyncio.FIRST_COMPLETED)
-            if not sending.done():
+            self._raise_if_ended()
+            await asyncio.wait([task, self._disconnected], return_when=asyncio.FIRST_COMPLETED)
+            if not task.done():
                 self._raise_if_ended()
-            sending.result()
+            result: Result = task.result()
+            return result
         finally:
-            sending.cancel()
+            task.cancel()
 
     def _raise_if_ended(self) -> None:
         if self._disconnected.done():
@@ -161,27 +238,16 @@ class Connection(aiomqtt.Client):
         self._client._sock_close()
 
 
-def _tls_context(broker: Broker) -> ssl.SSLContext | None:
-    if not broker.uses_tls:
-        return None
-    context = ssl.create_default_context(cafile=broker.ca_file)
-    if broker.cert_file is not None:
-        # Without a password given, OpenSSL would ask for one on the terminal.
-        context.load_cert_chain(broker.cert_file, broker.key_file, password="")
-    return context
-
-
 @asynccontextmanager
 async def connect(broker: Broker, client_id: str | None = None) -> AsyncIterator[Connection]:
     """Each connection is a new client, since a reused one reports a stale session."""
     try:
         connection = Connection(broker, client_id)
     except (OSError, ValueError) as error:
-        raise BrokerError(
-            f"the password or certificates for {broker.url} cannot be read: {error}"
-        ) from error
+        raise BrokerError(broker.unreadable_files(error)) from error
     try:
         await connection.__aenter__()
+        connection.resume_reading()
         yield connection
     except aiomqtt.MqttError as error:
         raise BrokerError(f"the broker {broker.url}: {error}") from error

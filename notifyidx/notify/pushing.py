@@ -89,6 +89,8 @@ class Pusher:
     def secured(self, path: ItemPath, acl: Acl, version: int | None) -> list[Change]:
         node = self._node_at(path)
         is_folder = self._pushed.has_children(node) if node.id else not path
+        # A new path may bring new folders above it.
+        is_to_look_at = node.is_document or (not node.id and bool(path))
         is_newest = version is None or version >= node.state.acl_version
         if is_newest:
             node.state.acl = acl
@@ -98,7 +100,16 @@ class Pusher:
             node.state.gates = (acl,)
         self._pushed.save(node)
         changes = [folder_change(Hint.ITEM, path)] if is_folder or not path else []
-        return [*changes, document_change(Hint.ITEM, path)] if node.is_document else changes
+        return [*changes, document_change(Hint.ITEM, path)] if is_to_look_at else changes
+
+    def hide_document(self, path: ItemPath) -> list[Change]:
+        """Unlike `secured`, it sets no gate, which the next `changed` would not lift."""
+        node = self._pushed.find(self._source, path)
+        if node is None or not node.is_document:
+            return []
+        node.state.acl = ()
+        self._pushed.save(node)
+        return [document_change(Hint.ITEM, path)]
 
     def deleted(self, path: ItemPath, version: int | None) -> list[Change]:
         node = self._node_at(path)
@@ -177,11 +188,11 @@ class Pusher:
                     self._pushed.save(other)
         return is_merged
 
-    def begin_resend(self, data: events.ResendBegun) -> None:
+    def begin_resend(self, data: events.ResendBegun, sequence: int | None) -> None:
         self._feed.resends += 1
-        self._feed.resend = Resend(data.resend)
+        self._feed.resend = Resend(data.resend, sequence=sequence)
 
-    def end_resend(self, data: events.ResendEnded) -> list[Change]:
+    def end_resend(self, data: events.ResendEnded, publisher: str) -> list[Change]:
         resend = self._feed.resend
         if resend is None or resend.name != data.resend:
             raise MalformedEvent(
@@ -193,6 +204,10 @@ class Pusher:
                 f"only {resend.received:,} of the resend's {data.count:,} documents have come, "
                 "so nothing is swept away"
             )
+        # Other publishers' documents may have made up the count.
+        own = self._feed.publishers.get(publisher)
+        if own and resend.sequence is not None and own.gaps and own.gaps[-1][0] > resend.sequence:
+            raise MalformedEvent("the resend has a gap in its sequence, so nothing is swept away")
         swept = self._pushed.not_resent(self._source, self._feed.resends)
         for node in swept:
             self._delete_document(node)

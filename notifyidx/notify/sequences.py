@@ -8,13 +8,14 @@ MAX_GAPS = 100
 
 def note_number(state: FeedState, publisher: str, number: int) -> bool:
     """Return whether it opens a gap. One that comes late closes its own again."""
-    numbering = state.publishers.get(publisher)
+    # Kept in the order of their last events, so that short-lived ones push no busy one out.
+    numbering = state.publishers.pop(publisher, None)
+    state.publishers[publisher] = numbering or Numbering(number, [])
     if numbering is None:
-        if len(state.publishers) >= MAX_PUBLISHERS:
-            del state.publishers[
-                min(state.publishers, key=lambda name: bool(state.publishers[name].gaps))
-            ]
-        state.publishers[publisher] = Numbering(number, [])
+        if len(state.publishers) > MAX_PUBLISHERS:
+            oldest = next(iter(state.publishers))
+            if (dropped := state.publishers.pop(oldest)).gaps:
+                state.loss = describe_gaps(oldest, dropped)
         return False
     if opens_gap := number > numbering.highest + 1:
         numbering.gaps.append((numbering.highest + 1, number - 1))

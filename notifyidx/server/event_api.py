@@ -1,5 +1,7 @@
 """Events by HTTP: one, in structured or binary mode, or a batch."""
 
+import json
+import re
 from http import HTTPStatus
 from urllib.parse import unquote
 
@@ -16,6 +18,8 @@ from notifyidx.server.calls import Call, json_response
 from notifyidx.service.control import ask_gatherer
 from notifyidx.service.operations import Operations
 
+_ARRAY = re.compile(rb"(?:\xef\xbb\xbf)?\s*(?=\[)")
+
 
 async def post_events(data: DataFolder, request: Request) -> Response:
     require_operator(Call(request).caller, "publish events")
@@ -27,7 +31,7 @@ async def post_events(data: DataFolder, request: Request) -> Response:
     }
     batch = None if "specversion" in attributes else _split_batch(body)
     single = Delivery(body, attributes, request.headers.get("content-type"))
-    deliveries = [single] if batch is None else [Delivery(bytes(each)) for each in batch]
+    deliveries = [single] if batch is None else [Delivery(each) for each in batch]
     causes = await ask_gatherer(
         data, Operations.take_events, request.path_params["name"], deliveries
     )
@@ -55,8 +59,16 @@ async def _body(request: Request) -> bytes:
     return bytes(body)
 
 
-def _split_batch(body: bytes) -> list[msgspec.Raw] | None:
-    try:
-        return msgspec.json.decode(body.removeprefix(b"\xef\xbb\xbf"), type=list[msgspec.Raw])
-    except (msgspec.DecodeError, RecursionError):
+def _split_batch(body: bytes) -> list[bytes] | None:
+    if (start := _ARRAY.match(body)) is None:
         return None
+    try:
+        try:
+            return list(
+                map(bytes, msgspec.json.decode(body[start.end() :], type=list[msgspec.Raw]))
+            )
+        except msgspec.DecodeError:
+            # Half a surrogate pair in one event must not reject the others.
+            return [json.dumps(each).encode() for each in json.loads(body)]
+    except (ValueError, RecursionError) as error:
+        raise UsageError(f"the batch is not JSON: {error}") from error

@@ -120,9 +120,13 @@ class Operations:
         return await self._engine.call(find)
 
     async def purge(self, url: str) -> Purged:
-        return await self._engine.call(
-            lambda gatherer: purge(gatherer.context, gatherer.janitor, url)
-        )
+        async def erase(gatherer: Gatherer) -> Purged:
+            purged = await purge(gatherer.context, gatherer.janitor, url)
+            for source in gatherer.sources.values():
+                source.mailbox.note_purge(url)
+            return purged
+
+        return await self._engine.call(erase)
 
     async def reindex(self, only_failures: bool) -> None:
         async def retry_failures(gatherer: Gatherer) -> None:
