@@ -8,6 +8,8 @@ import sys
 from collections.abc import Sequence
 from typing import Any
 
+from notifyidx.cli.publish_arguments import add_publish_arguments
+
 _EXCLUDED_WORD = re.compile(r"-(?!h$)[^-\d].*")
 _LOCATIONS = {
     "data": ("FOLDER", "where the index is kept"),
@@ -154,6 +156,9 @@ def _parser() -> argparse.ArgumentParser:
     command("restore", "replace the catalog by a backup, and rebuild the index").add_argument(
         "file", metavar="FILE"
     )
+    add_publish_arguments(
+        command("publish", "send an event, or relay a folder's changes", has_json=False)
+    )
     command("reload", "have the service read its configuration again")
     command("doctor", "look for problems, and say what to do about them")
     return parser
@@ -161,7 +166,7 @@ def _parser() -> argparse.ArgumentParser:
 
 def parse_arguments(argv: Sequence[str] | None) -> argparse.Namespace:
     words = list(sys.argv[1:] if argv is None else argv)
-    if "search" in words:
+    if "search" in words and "publish" not in words[: words.index("search")]:
         # In a query, -word excludes a word. With a space before it, it is not taken for an option.
         words = [f" {word}" if _EXCLUDED_WORD.fullmatch(word) else word for word in words]
     arguments = _parser().parse_args(words)

@@ -235,6 +235,12 @@ def restore(arguments: Namespace) -> None:
     _show(arguments, report, output.show_crawl_summary)
 
 
+def publish(arguments: Namespace) -> None:
+    from notifyidx.cli.publishing import run
+
+    run(arguments)
+
+
 def reload(arguments: Namespace) -> None:
     if (service := _service(arguments)) is None:
         raise NotifyidxError("no service is running")

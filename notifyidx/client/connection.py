@@ -12,12 +12,19 @@ from notifyidx.workers import sockets
 
 _ERRORS: dict[int, type[NotifyidxError]] = {
     HTTPStatus.BAD_REQUEST: UsageError,
+    HTTPStatus.NOT_FOUND: UsageError,
     HTTPStatus.FORBIDDEN: Forbidden,
     HTTPStatus.GATEWAY_TIMEOUT: TimedOut,
 }
 
 
-def call(socket_path: str, method: str, path: str, parameters: Mapping[str, object]) -> Any:
+def call(
+    socket_path: str,
+    method: str,
+    path: str,
+    parameters: Mapping[str, object],
+    content: bytes | None = None,
+) -> Any:
     """Return the answer's JSON. Parameters that are None or False are left out."""
     given = {
         name: value
@@ -28,7 +35,7 @@ def call(socket_path: str, method: str, path: str, parameters: Mapping[str, obje
     try:
         connection.sock = sockets.connect(socket_path)
         connection.request(
-            method, f"{path}?{urlencode(given, doseq=True, errors='surrogateescape')}"
+            method, f"{path}?{urlencode(given, doseq=True, errors='surrogateescape')}", content
         )
         response = connection.getresponse()
         body = response.read()
