@@ -14,6 +14,7 @@ import msgspec
 
 from notifyidx.catalog.sources import merge_sources
 from notifyidx.catalog.store import Catalog
+from notifyidx.config.brokers import MARKER_PREFIX, Broker
 from notifyidx.config.locations import DataFolder
 from notifyidx.config.settings import Config, Source
 from notifyidx.gather.looking import Looker
@@ -59,6 +60,8 @@ def examine(data: DataFolder, config: Config) -> Iterator[Diagnosis]:
         yield Diagnosis(Level.WARNING, "sources", "there are none", "Run `notifyidx serve FOLDER`.")
     watches = 0
     for source in sources:
+        if source.mqtt is not None:
+            yield _broker(source.name, source.mqtt)
         router = Router(config.filters)
         rules = Rules(source, fences_of(source, sources, data.path), router)
         looker = Looker(source, router, data.path if data.catalog.exists() else None)
@@ -89,6 +92,21 @@ def examine_service(status: Any) -> Iterator[Diagnosis]:
     if status["failed"]:
         finding = f"items that could not be read: {status['failed']:,}"
         yield Diagnosis(Level.WARNING, "service", finding, "See `notifyidx status --failures`.")
+
+
+def _broker(name: str, broker: Broker) -> Diagnosis:
+    from notifyidx.notify.probe import passes_markers
+
+    try:
+        if passes_markers(broker):
+            return Diagnosis(Level.OK, name, f"the broker {broker.url} answers")
+    except NotifyidxError as error:
+        advice = "Check that the broker runs, and the source's mqtt table."
+        return Diagnosis(Level.ERROR, name, str(error), advice)
+    topic = broker.marker_topic or f"{MARKER_PREFIX}+"
+    finding = f"the broker {broker.url} passes no marker back, so `sync` will fail"
+    advice = f"Allow this account to publish and subscribe to {topic}, or set marker_topic."
+    return Diagnosis(Level.WARNING, name, finding, advice)
 
 
 def _libraries() -> Iterator[Diagnosis]:
