@@ -7,9 +7,9 @@ import tempfile
 from functools import partial
 from pathlib import Path
 
-from . import BenchmarkError, backlog, crawl, folder, freshness, query, report
+from . import BenchmarkError, backlog, crawl, events, folder, freshness, query, report
 
-NAMES = ("crawl", "fresh", "busy", "folder", "query", "backlog")
+NAMES = ("crawl", "fresh", "busy", "folder", "query", "backlog", "events")
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -38,6 +38,7 @@ def main() -> int:
         "folder": folder.measure,
         "query": query.measure,
         "backlog": backlog.measure,
+        "events": events.measure,
     }
     # Searches are made for another user, who must be able to read what is written here.
     os.umask(0o022)

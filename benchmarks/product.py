@@ -83,10 +83,10 @@ class Notifyidx:
 
     name = "notifyidx"
 
-    def __init__(self, folder: Path, home: Path) -> None:
+    def __init__(self, folder: Path, home: Path, settings: str = "") -> None:
         home.mkdir()
-        config = home / "empty.toml"
-        config.touch()
+        config = home / "config.toml"
+        config.write_text(settings)
         self.data = home / "data"
         self._folder = folder
         self._socket = home / "socket"

@@ -12,7 +12,7 @@ from . import BenchmarkError, processes, product
 
 @dataclass(frozen=True)
 class Row:
-    """One figure, where less is better. Its target is `at_most` or `times_faster`, if any."""
+    """One figure, with at most one target. Less is better, unless that is `at_least`."""
 
     label: str
     unit: str
@@ -21,6 +21,7 @@ class Row:
     at_most: float | None = None
     times_faster: float | None = None
     note: str = ""
+    at_least: float | None = None
 
     @property
     def ratio(self) -> float | None:
@@ -30,6 +31,8 @@ class Row:
     def met(self) -> bool | None:
         if self.at_most is not None:
             return self.ours <= self.at_most
+        if self.at_least is not None:
+            return self.ours >= self.at_least
         if self.times_faster is not None:
             return self.ratio is not None and self.ratio >= self.times_faster
         return None
@@ -71,7 +74,8 @@ def _cells(row: Row) -> list[str]:
 def _verdict(row: Row) -> str:
     if row.met is None:
         return ""
-    target = f"{row.times_faster:g}x" if row.at_most is None else f"{row.at_most:g} {row.unit}"
+    bound = row.at_least if row.at_most is None else row.at_most
+    target = f"{row.times_faster:g}x" if bound is None else f"{bound:g} {row.unit}"
     return f"{target}: {'met' if row.met else '**missed**'}"
 
 

@@ -7,11 +7,15 @@ import signal
 import socket
 import subprocess
 import uuid
+from pathlib import Path
 
 import paho.mqtt.client as paho
 import pytest
 
 from harness import eventually
+
+TOPIC = "stores/wiki/events"
+EVERYONE = [{"allow": "everyone"}]
 
 
 def program(name):
@@ -41,6 +45,22 @@ def event(kind, subject, *, sequence=None, **data):
     return {**attributes, "type": f"notifyidx.{name}", "subject": subject, "data": data}
 
 
+def post(site, events):
+    answer = site.call("POST", "/v1/sources/wiki/events", body=json.dumps(events))
+    assert answer == {"accepted": len(events), "rejected": []}
+
+
+def serve_wiki(site, broker=None, *, sync=True, mqtt=None, **keys):
+    if broker is not None:
+        keys["mqtt"] = {"url": broker.url, "topic": "stores/wiki/#", **(mqtt or {})}
+    site.configure(name="wiki", url="push://wiki", **keys)
+    return site.start(sync=sync)
+
+
+def notes(site):
+    return " ".join(site.status()["sources"][0]["notes"])
+
+
 class Mosquitto:
     def __init__(self, folder, settings="allow_anonymous true"):
         self.folder = folder
@@ -50,10 +70,14 @@ class Mosquitto:
         self.process = None
         folder.mkdir(exist_ok=True)
 
-    def start(self):
-        configuration = self.folder / "mosquitto.conf"
-        lines = [
-            *(["user root"] if os.geteuid() == 0 else []),
+    def __enter__(self):
+        return self.start()
+
+    def __exit__(self, *_):
+        self.stop()
+
+    def configuration(self):
+        return [
             "persistence true",
             f"persistence_location {self.folder}/",
             "max_queued_messages 1000000",
@@ -61,6 +85,10 @@ class Mosquitto:
             f"listener {self.port} 127.0.0.1",
             self.settings,
         ]
+
+    def start(self):
+        configuration = self.folder / "mosquitto.conf"
+        lines = [*(["user root"] if os.geteuid() == 0 else []), *self.configuration()]
         configuration.write_text("\n".join(lines) + "\n")
         with (self.folder / "log").open("ab") as log:
             self.process = subprocess.Popen(
@@ -89,3 +117,29 @@ class Mosquitto:
         finally:
             client.disconnect()
             client.loop_stop()
+
+
+class ShippedMosquitto(Mosquitto):
+    """The configuration that is shipped, with only its paths and its port changed."""
+
+    FILES = Path(__file__).resolve().parents[1] / "mosquitto"
+
+    def __init__(self, folder):
+        super().__init__(folder, settings="")
+        shutil.copy(self.FILES / "acl", folder)
+        (folder / "passwords").touch(mode=0o600)
+        for name in ("notifyidx", "wiki", "fileserver"):
+            (folder / name).write_text(f"{name}-secret\n")
+            command = program("mosquitto_passwd"), "-b", folder / "passwords"
+            subprocess.run([*command, name, f"{name}-secret"], check=True)
+
+    def account(self, name):
+        return {"username": name, "password_file": str(self.folder / name)}
+
+    def configuration(self):
+        text = (self.FILES / "mosquitto.conf").read_text()
+        assert "\nlistener 1883 " in text
+        text = text.replace("\nlistener 1883 ", f"\nlistener {self.port} ")
+        for folder in ("/etc/mosquitto", "/var/lib/mosquitto"):
+            text = text.replace(folder, str(self.folder))
+        return [text, self.settings]

@@ -120,10 +120,11 @@ class Installation:
         lines = [f"{key} = {toml(value)}" for key, value in keys.items()]
         self.config.write_text("\n".join([top, "[[source]]", *lines, ""]))
 
-    def run(self, *arguments, status=0):
+    def run(self, *arguments, status=0, input=None):
         done = subprocess.run(
             [COMMAND, *map(str, arguments)],
             env=self.environment,
+            input=input,
             capture_output=True,
             text=True,
             timeout=3 * PATIENCE,

@@ -47,6 +47,7 @@ def test_an_installed_package_runs_the_main_job(site, tmp_path, package):
     shutil.rmtree(copy)
     packages = Path(sysconfig.get_path("purelib", vars={"base": venv}))
     assert (packages / "notifyidx/py.typed").exists()
+    assert (packages / "notifyidx/model/events.schema.json").exists()
     (metadata,) = packages.glob("notifyidx-*.dist-info/METADATA")
     assert "License-Expression: GPL-3.0-or-later" in metadata.read_text()
 

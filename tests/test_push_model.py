@@ -1,13 +1,12 @@
 """Pushed events against a trivial model: in order, and shuffled with repeats."""
 
-import json
 import os
 import random
 import uuid
 
 import pytest
 
-from brokers import event
+from brokers import event, post, serve_wiki
 
 PRINCIPALS = ("user:alice", "user:bob", "group:hr", "everyone")
 IDENTITIES = (["user:alice", "group:hr"], ["user:bob"], ["user:carol"])
@@ -61,11 +60,6 @@ class Model:
         }
 
 
-def post(site, events):
-    answer = site.call("POST", "/v1/sources/wiki/events", body=json.dumps(events))
-    assert answer == {"accepted": len(events), "rejected": []}
-
-
 def assert_agreement(site, model, context):
     site.sync()
     for identity in IDENTITIES:
@@ -76,8 +70,7 @@ def assert_agreement(site, model, context):
 
 @pytest.fixture
 def wiki(site):
-    site.configure(name="wiki", url="push://wiki")
-    return site.start()
+    return serve_wiki(site)
 
 
 @pytest.mark.parametrize("seed", range(int(os.environ.get("NOTIFYIDX_TEST_SEEDS", "2"))))
