@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from notifyidx.config.brokers import Broker
 from notifyidx.config.loading import load_config
 from notifyidx.config.settings import Config, Source
 from notifyidx.gather.rules import DEFAULT_EXCLUDES
@@ -40,6 +41,20 @@ def test_every_key_and_default_rule_is_listed():
     patterns = {pattern for group in DEFAULT_EXCLUDES.values() for pattern in group}
     text = page("configuration").replace("`[filters]`", "`filters`")
     assert [name for name in keys | patterns if f"`{name}`" not in text] == []
+
+
+def test_the_page_on_events_has_every_key_and_working_examples(site, broker):
+    assert [key for key in Broker.__struct_fields__ if f"`{key}`" not in page("events")] == []
+    settings, code = (
+        blocks("events", language)[0].replace("mqtt://127.0.0.1:1883", broker.url)
+        for language in ("toml", "python")
+    )
+    assert broker.url in settings
+    assert broker.url in code
+    site.config.write_text(settings)
+    site.start().run("publish", "--source", "wiki", input=blocks("events", "json")[0])
+    exec(code)
+    assert site.find("parental", principal=["group:hr", "group:staff"]) == ["hr/absence"]
 
 
 def test_every_command_is_listed(site):
