@@ -74,13 +74,16 @@ def test_a_mount_is_indexed_by_the_relays_hints_alone(site, broker, backing, rel
     expect("kiwi", principal="uid:61001")
     (backing / os.fsdecode(b"c/caf\xe9.txt")).write_text("narwhal")
     expect("narwhal", "c/caf\ufffd.txt")
-    shutil.rmtree(backing / "c")
-    expect("kiwi OR narwhal")
+    shutil.rmtree(backing / "c/b")
+    expect("kiwi")
+    (backing / "c").rename(outside := site.home / "outside")
+    expect("narwhal")
 
     with frozen(relay.pid):
         fill_event_queue(backing)
-        (backing / "d").mkdir()
-        (backing / "d/lost.txt").write_text("overflow")
+        # The service knows this folder by its key, and must not trust what it kept of it.
+        (outside / "lost.txt").write_text("overflow")
+        outside.rename(backing / "d")
     expect("overflow", "d/lost.txt")
 
     with frozen(relay.pid):

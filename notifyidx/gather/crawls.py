@@ -38,6 +38,8 @@ class Crawls:
             self._plan.is_rereading = True
         if self._shape.root is not None:
             self._shape.unlisted.update(self._shape.root.subtree())
+        # A detached folder may return changed, or a new one may have its key.
+        self._shape.unlisted.update(self._shape.by_key.values())
         self._backlog.look_at_root(self._backlog.ledger.current(may_revoke=not is_routine))
         self._changed.fire()
 
