@@ -2,17 +2,16 @@
 
 import json
 import signal
-import sqlite3
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, suppress
+from contextlib import suppress
 
 import pytest
 
-from brokers import TOPIC, event, notes, post, serve_wiki
+from brokers import TOPIC, Mosquitto, event, notes, post, serve_wiki
 from harness import eventually, frozen, needs_root
+from notifyidx.catalog.store import Catalog
 from notifyidx.client import Publisher
-from notifyidx.config.locations import DataFolder
 from notifyidx.model import NotifyidxError
 
 
@@ -63,17 +62,16 @@ def test_a_full_disk_acknowledges_nothing(site, broker):
         subprocess.run(["umount", "--lazy", site.data], check=True)
 
 
-def test_an_event_that_could_not_be_stored_is_not_taken_for_a_repeat(site):
-    serve_wiki(site, readers=["everyone"])
-    with closing(sqlite3.connect(DataFolder(site.data).catalog, isolation_level=None)) as catalog:
-        fault = "BEFORE INSERT ON pushed_bytes BEGIN SELECT raise(ABORT, 'fault'); END"
-        catalog.execute(f"CREATE TRIGGER fault {fault}")
-        with ThreadPoolExecutor() as threads:
-            posting = threads.submit(post, site, [event("changed", "a", text="walrus")])
-            eventually(lambda: "fault" in site.log.read_text())
-            catalog.execute("DROP TRIGGER fault")
-            posting.result()
-    assert site.find("walrus") == ["a"]
+def test_an_event_that_could_not_be_stored_is_not_remembered(tmp_path):
+    with Catalog(tmp_path / "catalog", writable=True) as catalog:
+        feeds = catalog.feeds
+        feeds.is_new(1, b"stored")
+        with pytest.raises(OSError, match="full"), feeds.all_or_nothing():
+            feeds.is_new(1, b"failed")
+            raise OSError("full")
+        # As another task may, before the gatherer has stopped.
+        catalog.commit()
+        assert (feeds.is_new(1, b"stored"), feeds.is_new(1, b"failed")) == (False, True)
 
 
 def test_a_lost_session_shows_until_everything_is_resent(site, broker):
@@ -92,6 +90,20 @@ def test_a_lost_session_shows_until_everything_is_resent(site, broker):
         for name in ("a", "c", "/c"):
             publisher.changed(name, "walrus", version=1)
     assert (site.find("walrus"), notes(site)) == (["a", "c"], "")
+
+
+def test_sync_gets_past_a_full_queue_and_what_that_dropped_shows(site, tmp_path):
+    with Mosquitto(
+        tmp_path / "mosquitto", "allow_anonymous true\nmax_queued_messages 50"
+    ) as broker:
+        serve_wiki(site, broker, readers=["everyone"]).stop()
+        with Publisher.to_broker(broker.url, TOPIC, name="wiki") as publisher:
+            for number in range(100):
+                publisher.changed(f"page-{number}", "walrus")
+            assert len(site.start(sync=False).find("walrus")) == 50
+            publisher.changed("next", "walrus")
+        site.sync()
+        assert "(51-100); events missing: 50" in notes(site)
 
 
 def test_a_gap_shows_until_it_is_filled_and_an_incomplete_resend_sweeps_nothing(site):

@@ -144,9 +144,9 @@ class Subscription:
                 elif anyio.current_time() > deadline:
                     return self.trouble or self._marker_advice("does not pass a marker back")
                 await self._send_marker(marker)
-                refusal = self._connection and self._connection.refusal
-                if refusal and marker in self._awaited_markers:
-                    return self._marker_advice(f"refuses a marker ({refusal})")
+                is_denied = self._connection is not None and self._connection.is_denied
+                if is_denied and marker in self._awaited_markers:
+                    return self._marker_advice("refuses a marker")
         finally:
             self._awaited_markers.discard(marker)
         return None

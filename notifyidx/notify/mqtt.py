@@ -88,8 +88,8 @@ class Connection(aiomqtt.Client):
         self._inbox: deque[Message] = deque()
         self._inbox_bytes = 0
         self._is_paused = False
-        self.refusal: str | None = None
-        """Why the broker refused the last message that was sent, if it says so."""
+        self.is_denied = False
+        """Whether the broker has said that the last message sent was not authorized."""
         self._news = asyncio.Event()
         self._disconnected.add_done_callback(self._on_end)
 
@@ -168,7 +168,7 @@ class Connection(aiomqtt.Client):
     def _on_publish(
         self, client: Any, userdata: Any, mid: int, reason_code: ReasonCode, properties: Properties
     ) -> None:
-        self.refusal = str(reason_code) if reason_code.is_failure else None
+        self.is_denied = reason_code == "Not authorized"
         if not reason_code.is_failure:
             super()._on_publish(client, userdata, mid, reason_code, properties)
         elif mid in self._pending_publishes and not self._disconnected.done():
@@ -229,11 +229,15 @@ class Connection(aiomqtt.Client):
     def _raise_if_ended(self) -> None:
         if self._disconnected.done():
             cause = None if self._disconnected.cancelled() else self._disconnected.exception()
-            raise aiomqtt.MqttError(str(cause or "the connection is closed"))
+            # That is paho's name for a socket that was closed.
+            is_plain = cause is None or "Unspecified error" in str(cause)
+            raise aiomqtt.MqttError("the connection is closed" if is_plain else str(cause))
 
     async def end(self) -> None:
-        with anyio.move_on_after(1, shield=True), suppress(aiomqtt.MqttError):
-            await self.__aexit__(None, None, None)
+        # With no socket, aiomqtt would log a warning at each try of a broker that is away.
+        if self._client.socket() is not None:
+            with anyio.move_on_after(1, shield=True), suppress(aiomqtt.MqttError):
+                await self.__aexit__(None, None, None)
         # aiomqtt leaves the socket open where connecting failed halfway.
         self._client._sock_close()
 
