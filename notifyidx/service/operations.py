@@ -121,7 +121,13 @@ class Operations(AlertOperations):
         return await self._engine.call(find)
 
     async def purge(self, url: str) -> Purged:
-        return await self._engine.call(lambda gatherer: purge(gatherer, url))
+        async def erase(gatherer: Gatherer) -> Purged:
+            purged = await purge(gatherer, url)
+            for source in gatherer.sources.values():
+                source.mailbox.note_purge(url)
+            return purged
+
+        return await self._engine.call(erase)
 
     async def reindex(self, only_failures: bool) -> None:
         async def retry_failures(gatherer: Gatherer) -> None:
