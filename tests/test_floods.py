@@ -2,7 +2,7 @@
 
 import sys
 
-from harness import eventually, frozen
+from harness import eventually, fill_event_queue, frozen
 
 SMALL_BACKLOG = """
 import sys
@@ -31,3 +31,20 @@ def test_a_flood_is_counted_while_it_waits_and_then_taken_in(site):
     assert site.search("narwhal", limit=0)["total"] == 80 * 26
     assert site.find("walrus") == []
     assert site.status()["pending"] == 0
+
+
+def test_a_file_that_goes_unnoticed_while_it_is_being_filtered_is_not_stored(site):
+    site.write("wake.txt", "a worker")
+    site.start()
+    site.write("wake.txt", "a live worker")
+    before = site.counters()["accessor_runs"]
+    filters = [pid for pid, role in site.workers().items() if role == "FilterWorker"]
+    with frozen(*filters):
+        (path := site.share / "ghost.txt").write_text("walrus")
+        eventually(lambda: site.status()["counters"]["accessor_runs"] > before, "its reading")
+        with frozen(site.process.pid):
+            fill_event_queue(site.share)
+            path.unlink()
+            (site.share / "wake.txt").unlink()
+        eventually(lambda: site.status()["documents"] == 0, "the crawl")
+    assert site.find("walrus") == []

@@ -136,6 +136,7 @@ def test_a_hit_has_the_documented_fields(library):
     hit = {
         "url": path.as_uri(),
         "path": str(path),
+        "link": None,
         "source": "share",
         "title": "Leave",
         "author": "Ann Émile",

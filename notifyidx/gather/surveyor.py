@@ -123,6 +123,8 @@ class Surveyor:
             folder, list({*folder.children, *listing.folders}), ticket, is_live=is_live
         )
         known = self._catalog.documents.names_in(folder.id)
+        # One that is with its filter now would be stored after this, even if it has gone.
+        known.update(place.name for place in backlog.being_read if place.folder is folder)
         count = max(len(known), len(listing.documents))
         if count and not backlog.has_room_to_crawl and not (is_live and count <= _SCANS_PER_BATCH):
             backlog.scan_later(folder, ticket, count)
