@@ -42,13 +42,14 @@ class _Text:
         self._pieces.append(b"".join(_FIELD_END + _folded(field) for field, _ in fields))
         self.terms: set[_Term] = set()
         """Those of the vocabulary that it has."""
-        last = b""
+        last: list[bytes] = []
         for piece in self._pieces:
-            if words := piece.split():
-                self.terms |= vocabulary.words.intersection(words)
-                pairs = pairwise(chain([last], words))
-                self.terms |= vocabulary.pairs.intersection(pairs) if vocabulary.pairs else set()
-                last = words[-1]
+            words = piece.split()
+            self.terms |= vocabulary.words.intersection(words)
+            if vocabulary.pairs:
+                self.terms |= vocabulary.pairs.intersection(pairwise(words))
+                self.terms |= vocabulary.pairs.intersection(pairwise(last + words[:1]))
+            last = words[-1:] or last
 
     def has_phrase(self, pattern: re.Pattern[bytes]) -> bool:
         # With the space before it in the pattern, the search would stop at every word.

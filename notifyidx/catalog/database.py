@@ -71,6 +71,9 @@ def connect(path: Path, *, writable: bool) -> Connection:
         connection.execute("PRAGMA secure_delete = ON")
         if writable:
             connection.execute("PRAGMA journal_mode = WAL")
+            connection.execute("PRAGMA cache_size = -16384")
+            # Each checkpoint waits for the disk twice, on the event loop.
+            connection.execute("PRAGMA wal_autocheckpoint = 4000")
             _migrate(connection, version)
         elif version < len(MIGRATIONS):
             raise StorageError(

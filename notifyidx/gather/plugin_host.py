@@ -8,6 +8,7 @@ import anyio
 from notifyidx.catalog.news import Queued
 from notifyidx.catalog.store import Catalog
 from notifyidx.config.locations import DataFolder
+from notifyidx.gather.daemon import BULK_NICENESS
 from notifyidx.gather.plugin_worker import PluginWorker
 from notifyidx.gather.tickets import Signal
 from notifyidx.model import plugins
@@ -18,9 +19,8 @@ from notifyidx.workers.pool import Pool
 ALERTS = "alerts"
 """This plug-in is given only news, and only while an alert is saved."""
 
-_BATCH_LENGTH = 256
-_MATCHES_PER_COMMIT = 5000
-_NICENESS = 5
+_BATCH_LENGTH = 1024
+_MATCHES_PER_COMMIT = 20_000
 _FIRST_PAUSE = 0.05
 _LONGEST_PAUSE = 60
 _FAILURES_WAITED_FOR = 3
@@ -71,7 +71,7 @@ class PluginHost:
 
     async def _feed(self, name: str) -> None:
         news, length, subject = self._catalog.news, _BATCH_LENGTH, f"The plug-in {name}"
-        with Pool(PluginWorker, bytes(self._data), name, niceness=_NICENESS) as worker:
+        with Pool(PluginWorker, bytes(self._data), name, niceness=BULK_NICENESS) as worker:
             while True:
                 while not (entries := news.waiting(name, length)):
                     # The last entry may have gone with its document.
