@@ -6,10 +6,12 @@ from pathlib import Path
 from typing import IO, BinaryIO, NamedTuple
 
 from notifyidx.model.errors import ItemUnreadable
+from notifyidx.model.filters import HEAD_SIZE
 
 SPOOL_SIZE = 4 << 20
 """Larger content is copied to a file instead of into memory."""
 
+_FIRST_PIECE_SIZE = 1 << 16
 _PIECE_SIZE = 1 << 20
 
 
@@ -27,8 +29,9 @@ NOTHING = Copy(b"")
 
 
 def read_up_to(stream: BinaryIO, size: int) -> bytes:
-    pieces = []
-    while size > 0 and (piece := stream.read(min(size, _PIECE_SIZE))):
+    pieces: list[bytes] = []
+    # Each read allocates all that it is asked for, which costs more than reading a small file.
+    while size > 0 and (piece := stream.read(min(size, _FIRST_PIECE_SIZE << min(len(pieces), 4)))):
         pieces.append(piece)
         size -= len(piece)
     return b"".join(pieces)
@@ -39,7 +42,7 @@ def copy_content(
 ) -> Copy | None:
     """Return None past `max_size`. Equal bytes for another purpose get another digest."""
     digest = hashlib.sha256(f"{purpose}\n".encode())
-    piece = head + read_up_to(rest, SPOOL_SIZE + 1 - len(head))
+    piece = head + read_up_to(rest, SPOOL_SIZE + 1 - len(head)) if len(head) == HEAD_SIZE else head
     if len(piece) <= SPOOL_SIZE:
         digest.update(piece)
         return Copy(digest.digest(), piece) if len(piece) <= max_size else None

@@ -31,7 +31,7 @@ HOT_TEXT_SIZE = 256 << 10
 HOT_LENGTH = 200
 """So do live changes while the writer has this many waiting."""
 
-_READS_PER_BATCH = 128
+_READS_PER_BATCH = 256
 
 
 class Fetcher:

@@ -180,26 +180,32 @@ class Indexer:
     async def _take_bulk_entries(self) -> list[Entry]:
         """Wait for a segment's worth, unless someone is waiting or no more seems to come."""
         deadline = math.inf
+        entries: list[Entry] = []
+        weight = 0
         while True:
-            lane, entries = Lane.SOON, self._waiting_entries(Lane.SOON)
-            if not entries:
-                lane, entries = Lane.BULK, self._waiting_entries(Lane.BULK)
+            if soon := self._journal.entries(
+                Lane.SOON, self._taken[Lane.SOON], _SEGMENT_ENTRIES, SEGMENT_WEIGHT
+            ):
+                self._taken[Lane.SOON] = soon[-1].number
+                return soon
+            after = entries[-1].number if entries else self._taken[Lane.BULK]
+            more = self._journal.entries(
+                Lane.BULK, after, _SEGMENT_ENTRIES - len(entries), SEGMENT_WEIGHT - weight
+            )
+            entries += more
+            weight += sum(entry.weight for entry in more)
             if entries and (
-                lane is Lane.SOON
-                or len(entries) == _SEGMENT_ENTRIES
-                or sum(entry.weight for entry in entries) >= SEGMENT_WEIGHT
+                len(entries) == _SEGMENT_ENTRIES
+                or weight >= SEGMENT_WEIGHT
                 or entries[0].number <= self._hurried_up_to
                 or anyio.current_time() >= deadline
             ):
-                self._taken[lane] = entries[-1].number
+                self._taken[Lane.BULK] = entries[-1].number
                 return entries
             if entries:
                 deadline = min(deadline, anyio.current_time() + _FILL_SECONDS)
             with anyio.CancelScope(deadline=deadline):
                 await self._journalled.wait()
-
-    def _waiting_entries(self, lane: Lane) -> list[Entry]:
-        return self._journal.entries(lane, self._taken[lane], _SEGMENT_ENTRIES, SEGMENT_WEIGHT)
 
     async def _build(self, entries: list[Entry]) -> None:
         added, replaced = _ids(entries)
