@@ -55,7 +55,7 @@ def test_a_top_level_key_below_a_source_is_told_to_move_up(tmp_path):
         load(tmp_path, SOURCE + "workers = 2")
 
 
-@pytest.mark.parametrize("name", ["Bu\u0308ro", "हिन्दी"], ids=ascii)
+@pytest.mark.parametrize("name", ["Bu\u0308ro", "हिन्दी", "Lab 👨\u200d💻"], ids=ascii)
 def test_a_name_may_hold_letters_with_combining_marks(tmp_path, name):
     assert len(load(tmp_path, SOURCE.replace('"hr"', f'"{name}"')).source) == 1
 

@@ -19,7 +19,7 @@ from notifyidx.config.settings import NO_FILTER, Config, Source
 from notifyidx.model import plugins
 from notifyidx.model.errors import ConfigError, UsageError
 from notifyidx.model.security import parse_principal
-from notifyidx.model.urls import resolved_url, scheme_of, to_url
+from notifyidx.model.urls import printable, resolved_url, scheme_of, to_url
 
 Settings = TypeVar("Settings")
 
@@ -149,8 +149,8 @@ def _schedule_tables(value: object) -> list[object]:
 
 
 def _check_source(source: Source, earlier: list[Source]) -> None:
-    if not source.name.strip() or not source.name.isprintable() or "/" in source.name:
-        raise ConfigError("a name must be printable, and hold no slash")
+    if not source.name.strip() or printable(source.name) != source.name or "/" in source.name:
+        raise ConfigError("a name must not be empty, or hold a slash or a control character")
     for other in earlier:
         if source.name.lower() == other.name.lower() or resolved_url(source.url) == resolved_url(
             other.url

@@ -55,7 +55,7 @@ class DataFolder:
 
     def free_space(self) -> int:
         status = os.statvfs(self.path)
-        return (status.f_bavail if os.geteuid() else status.f_bfree) * status.f_frsize
+        return status.f_bavail * status.f_frsize
 
     def create(self) -> None:
         """Make the folder private to this account: it holds every document's text."""
