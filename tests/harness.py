@@ -120,6 +120,16 @@ class Installation:
         lines = [f"{key} = {toml(value)}" for key, value in keys.items()]
         self.config.write_text("\n".join([top, "[[source]]", *lines, ""]))
 
+    def install_plugin(self, module, code, entry_points):
+        """Have the product find a third party's package. Return the folder that it is in."""
+        folder = self.home / "plugins"
+        (metadata := folder / f"{module}-1.0.dist-info").mkdir(parents=True)
+        (metadata / "METADATA").write_text(f"Metadata-Version: 2.1\nName: {module}\nVersion: 1.0\n")
+        (metadata / "entry_points.txt").write_text(entry_points)
+        (folder / f"{module}.py").write_text(code)
+        self.environment["PYTHONPATH"] = str(folder)
+        return folder
+
     def run(self, *arguments, status=0, input=None):
         done = subprocess.run(
             [COMMAND, *map(str, arguments)],

@@ -9,11 +9,15 @@ import pytest
 from harness import PATIENCE, eventually
 
 
+def lacking(what):
+    """Root could have installed it in CI, so a skip there would hide a hole in the tests."""
+    is_fault = os.environ.get("CI") == "true" and os.geteuid() == 0
+    (pytest.fail if is_fault else pytest.skip)(f"not installed: {what}")
+
+
 def need_programs(*names):
     if missing := ", ".join(name for name in names if shutil.which(name) is None):
-        # Root could have installed it, so a skip there would hide a hole in the tests.
-        is_fault = os.environ.get("CI") == "true" and os.geteuid() == 0
-        (pytest.fail if is_fault else pytest.skip)(f"not installed: {missing}")
+        lacking(missing)
 
 
 def _attempt(command, **options):

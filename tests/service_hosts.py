@@ -13,6 +13,7 @@ from pathlib import Path
 import pytest
 
 from harness import PATIENCE, children_of, eventually
+from machine import lacking, need_programs
 
 CHECKOUT = Path(__file__).resolve().parents[1]
 SYSTEM_PYTHON = "/usr/bin/python3"
@@ -57,18 +58,6 @@ while :; do
     [ $? = 133 ]
 done
 """
-
-
-def lacking(what):
-    """CI installs what the tests need, so there a skip would hide a broken setup."""
-    is_required = os.environ.get("CI") == "true" and os.geteuid() == 0
-    (pytest.fail if is_required else pytest.skip)(f"{what} is not installed")
-
-
-def require_programs(*names):
-    for name in names:
-        if not shutil.which(name):
-            lacking(name)
 
 
 def capabilities(status):
@@ -225,8 +214,8 @@ def booted_container():
     """It has a checkout in /input/checkout, and all that pip needs in /input/wheels."""
     if os.geteuid() != 0 or not own_capabilities() & _CAP_SYS_ADMIN:
         pytest.skip("only root with CAP_SYS_ADMIN can boot a container")
-    require_programs("systemd-nspawn", "dbus-daemon", "nsenter", "setpriv", "unshare")
-    require_programs(SYSTEM_PYTHON)
+    need_programs("systemd-nspawn", "dbus-daemon", "nsenter", "setpriv", "unshare")
+    need_programs(SYSTEM_PYTHON)
     if run(SYSTEM_PYTHON, "-c", "import ensurepip", status=None).returncode:
         lacking("python3-venv")
     mount, parent = _own_cgroup()

@@ -35,13 +35,8 @@ def seen_by(site, name):
 
 
 def test_a_plugin_that_fails_or_hangs_blocks_nothing_and_misses_nothing(site):
-    (metadata := site.home / "package/third-1.dist-info").mkdir(parents=True)
-    (metadata.parent / "third.py").write_text(PLUGINS)
-    (metadata / "METADATA").write_text("Metadata-Version: 2.1\nName: third\nVersion: 1\n")
-    (metadata / "entry_points.txt").write_text(
-        "[notifyidx.plugins]\nrecorder = third:Recorder\nsleeper = third:Sleeper\nlost = third:Lost"
-    )
-    site.environment["PYTHONPATH"] = str(metadata.parent)
+    entry_points = "recorder = third:Recorder\nsleeper = third:Sleeper\nlost = third:Lost"
+    site.install_plugin("third", PLUGINS, f"[notifyidx.plugins]\n{entry_points}")
     old = site.write("old.txt", "old budget")
     site.start()
     alert = save(site, "budget")

@@ -76,15 +76,10 @@ def test_the_example_answers_have_the_real_fields(site):
 
 
 def test_the_example_plugins_run(site):
-    package = site.home / "package"
-    (metadata := package / "example-1.dist-info").mkdir(parents=True)
-    (package / "example.py").write_text("\n".join(blocks("extending", "python")))
-    (metadata / "METADATA").write_text("Metadata-Version: 2.1\nName: example\nVersion: 1\n")
     entry_points = (
         blocks("extending", "toml")[0].replace("project.entry-points.", "").replace('"', "")
     )
-    (metadata / "entry_points.txt").write_text(entry_points)
-    site.environment["PYTHONPATH"] = str(package)
+    site.install_plugin("example", "\n".join(blocks("extending", "python")), entry_points)
     (glossary := site.home / "glossary.json").write_text('{"birds": {"kiwi": "A flightless bird"}}')
     site.write("talk", "WEBVTT Birds\n\n00:01.000 --> 00:02.000\nIt is flightless\n")
     site.configure(name="glossary", url=f"glossary://{glossary}", readers=["everyone"])

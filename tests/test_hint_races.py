@@ -39,11 +39,7 @@ class Handler(ProtocolHandler):
 
 
 def test_a_document_in_a_folder_that_comes_back_at_once_is_found(site):
-    (metadata := site.home / "slow-1.dist-info").mkdir()
-    (metadata / "METADATA").write_text("Metadata-Version: 2.1\nName: slow\nVersion: 1\n")
-    (metadata / "entry_points.txt").write_text("[notifyidx.protocols]\nslow = slow:Handler\n")
-    (site.home / "slow.py").write_text(SLOW_STORE)
-    site.environment["PYTHONPATH"] = str(site.home)
+    site.install_plugin("slow", SLOW_STORE, "[notifyidx.protocols]\nslow = slow:Handler\n")
     site.write("a/old.txt", "walrus")
     site.configure(url=f"slow://{site.share}", readers=["everyone"], poll_interval=3600)
     site.start()

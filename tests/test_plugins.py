@@ -78,13 +78,7 @@ shelf = acme:Shelf
 
 @pytest.fixture(autouse=True)
 def plugin(site):
-    folder = site.home / "plugins"
-    (metadata := folder / "acme-1.0.dist-info").mkdir(parents=True)
-    (metadata / "METADATA").write_text("Metadata-Version: 2.1\nName: acme\nVersion: 1.0\n")
-    (metadata / "entry_points.txt").write_text(ENTRY_POINTS)
-    (folder / "acme.py").write_text(PLUGIN)
-    site.environment["PYTHONPATH"] = str(folder)
-    return folder
+    return site.install_plugin("acme", PLUGIN, ENTRY_POINTS)
 
 
 def shelve(site, items):

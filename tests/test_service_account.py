@@ -5,6 +5,7 @@ import os
 import pytest
 
 from harness import ALICE, BOB, PATIENCE, User, as_user, eventually, needs_root
+from machine import need_programs
 from service_hosts import (
     READ_SEARCH,
     assert_only_gatherer_and_checker_may_read_all,
@@ -12,7 +13,6 @@ from service_hosts import (
     install_readable_copy,
     own_capabilities,
     public_folder,
-    require_programs,
 )
 
 pytestmark = needs_root
@@ -22,7 +22,7 @@ SERVICE = User(61900, (62900,))
 
 @pytest.fixture(scope="module")
 def program():
-    require_programs("setpriv")
+    need_programs("setpriv")
     with public_folder() as folder:
         yield install_readable_copy(folder / "venv")
 

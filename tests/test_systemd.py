@@ -14,12 +14,12 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from harness import ALICE, COMMAND, PATIENCE, as_user, eventually, needs_root
+from machine import need_programs
 from sample_documents import docx, pdf
 from service_hosts import (
     CHECKOUT,
     assert_only_gatherer_and_checker_may_read_all,
     booted_container,
-    require_programs,
     run,
 )
 
@@ -31,7 +31,7 @@ UNITS = CHECKOUT / "systemd"
 
 @pytest.mark.parametrize("manager", ["system", "user"])
 def test_the_units_pass_verification(tmp_path, manager):
-    require_programs("systemd-analyze")
+    need_programs("systemd-analyze")
     for unit in (UNITS / manager).iterdir():
         # The program must exist.
         text = re.sub(r"(?<==)\S+/bin/notifyidx", COMMAND, unit.read_text())
@@ -44,7 +44,7 @@ def test_the_units_pass_verification(tmp_path, manager):
 
 
 def test_the_system_service_is_little_exposed():
-    require_programs("systemd-analyze")
+    need_programs("systemd-analyze")
     unit = UNITS / "system/notifyidx.service"
     report = run("systemd-analyze", "security", "--offline=true", unit).stdout
     assert float(re.search(r"Overall exposure level for \S+ ([\d.]+)", report)[1]) <= 2.5

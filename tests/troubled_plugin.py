@@ -73,11 +73,7 @@ flaky = troubled:Flaky
 
 def install_plugin(site):
     """Return the folder whose files switch the troubles on."""
-    folder = site.home / "plugins"
-    (metadata := folder / "troubled-1.0.dist-info").mkdir(parents=True)
-    (metadata / "METADATA").write_text("Metadata-Version: 2.1\nName: troubled\nVersion: 1.0\n")
-    (metadata / "entry_points.txt").write_text(ENTRY_POINTS)
-    (folder / "troubled.py").write_text(PLUGIN)
+    site.install_plugin("troubled", PLUGIN, ENTRY_POINTS)
     (switches := site.home / "switches").mkdir()
-    site.environment |= {"PYTHONPATH": str(folder), "TROUBLE_SWITCHES": str(switches)}
+    site.environment["TROUBLE_SWITCHES"] = str(switches)
     return switches

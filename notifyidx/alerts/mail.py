@@ -8,9 +8,10 @@ from email.policy import SMTP
 from email.utils import formatdate, make_msgid
 
 from notifyidx.alerts.reading import MatchHit
-from notifyidx.alerts.targets import TIMEOUT_SECONDS, Refused, read_secret
+from notifyidx.alerts.targets import TIMEOUT_SECONDS, Refused
 from notifyidx.catalog.alerts import Alert
 from notifyidx.config.alerts import Mail
+from notifyidx.config.secret_files import read_secret
 from notifyidx.model.errors import Unavailable
 
 _SUBJECT_QUERY_LENGTH = 120

@@ -1,7 +1,6 @@
 """Sends matches to a webhook or an MQTT topic that the operator has configured."""
 
 import ssl
-from pathlib import Path
 
 import anyio
 import msgspec
@@ -11,6 +10,7 @@ from notifyidx.alerts.reading import MatchHit
 from notifyidx.catalog.alerts import Alert
 from notifyidx.config.alerts import Target
 from notifyidx.config.brokers import Broker
+from notifyidx.config.secret_files import read_secret
 from notifyidx.model.errors import Unavailable
 
 TIMEOUT_SECONDS = 15
@@ -20,10 +20,6 @@ _JSON = "application/json"
 
 class Refused(Unavailable):
     """The other end is there, and may well take another alert's message."""
-
-
-def read_secret(path: str) -> str:
-    return Path(path).read_text(encoding="utf-8-sig").rstrip("\r\n")
 
 
 async def send_to_target(target: Target, alert: Alert, hits: list[MatchHit]) -> None:

@@ -143,7 +143,7 @@ class Local:
     def preview(self, folder_urls: list[str]) -> Iterator[Any]:
         from notifyidx.gather.preview import preview_crawl
         from notifyidx.gather.routing import Router
-        from notifyidx.gather.rules import Rules, fences_of
+        from notifyidx.gather.rules import Rules
 
         stored = []
         if self._has_index():
@@ -156,7 +156,7 @@ class Local:
         router = Router(self._config.filters)
         for source in sources:
             if not folder_urls or source.resolved in map(resolved_url, folder_urls):
-                rules = Rules(source, fences_of(source, sources, self._data.path), router)
+                rules = Rules(source, sources, self._data.path, router)
                 yield from map(
                     msgspec.to_builtins, preview_crawl(source, rules, router, self._data.path)
                 )

@@ -1,11 +1,11 @@
 """How to reach an MQTT broker."""
 
-from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 from urllib.parse import urlsplit
 
 from msgspec import Struct
 
+from notifyidx.config.secret_files import read_secret
 from notifyidx.model.errors import ConfigError
 
 if TYPE_CHECKING:
@@ -49,7 +49,7 @@ class Broker(Struct, frozen=True, kw_only=True):
     def password(self) -> str | None:
         if self.password_file is None:
             return None
-        return Path(self.password_file).read_text(encoding="utf-8-sig").rstrip("\r\n")
+        return read_secret(self.password_file)
 
     def tls_context(self) -> "SSLContext | None":
         if not self.uses_tls:

@@ -22,9 +22,9 @@ from notifyidx.gather.rules import Rules, fences_of
 from notifyidx.gather.source import SourceGatherer
 from notifyidx.gather.totals import Totals
 from notifyidx.model.errors import IndexDamaged
-from notifyidx.model.protocols import ItemPath
 from notifyidx.model.security import NOBODY
 from notifyidx.model.urls import resolved_url
+from notifyidx.search.scopes import active_sources
 from notifyidx.workers.pool import WorkerDied
 
 IDLE_SECONDS = 3
@@ -67,9 +67,11 @@ class Gatherer:
                 self.catalog.documents.doubt_failures(beginning=STOPPED)
             self.catalog.set_note(_TIMEOUT_NOTE, str(self.config.filter_timeout))
             self.context.commit()
-            wanted = {source.id: (source.settings, fences) for source, fences in self._active()}
+            active = {source.id: source.settings for source in active_sources(self.catalog, None)}
             for id, running in list(self.sources.items()):
-                if (running.plan.settings, running.plan.rules.fences) != wanted.get(id):
+                settings = running.plan.settings
+                fences = fences_of(settings, active.values(), self.context.data.path)
+                if settings != active.get(id) or running.plan.rules.fences != fences:
                     await self._stop(id)
             if self._follow:
                 self.start()
@@ -77,10 +79,9 @@ class Gatherer:
     async def _define(self, source: StoredSource, *, is_outdated: bool) -> None:
         if is_outdated:
             await self._stop(source.id)
-            for folder in self.catalog.folders.by_id.values():
+            for top in self._tops_of(source.id):
                 # The crawl opens it again, once it has read every descriptor anew.
-                if folder.source == source.id and folder.parent is None:
-                    self.catalog.folders.set_descriptor(folder, NOBODY)
+                self.catalog.folders.set_descriptor(top, NOBODY)
         self.catalog.sources.define(source)
 
     async def _stop(self, source: int) -> None:
@@ -88,21 +89,23 @@ class Gatherer:
             await self.sources[source].stop()
             del self.sources[source]
 
-    def _active(self) -> list[tuple[StoredSource, dict[ItemPath, str]]]:
-        active = [source for source in self.catalog.sources.all() if source.is_active]
-        settings = [source.settings for source in active]
-        return [
-            (each, fences_of(each.settings, settings, self.context.data.path)) for each in active
-        ]
+    def _tops_of(self, source: int) -> list[Folder]:
+        """Return its root, and the tops of its detached subtrees."""
+        folders = self.catalog.folders.by_id.values()
+        return [folder for folder in folders if folder.source == source and folder.parent is None]
 
     def start(self, around: Sequence[str] = ()) -> None:
         """Start the sources that hold any of these URLs, or all. Each begins with a crawl."""
-        for source, fences in self._active():
+        active = active_sources(self.catalog, None)
+        for source in active:
             holds_one = any(
                 source.settings.path_to(resolved_url(url)) is not None for url in around
             )
             if source.id not in self.sources and (holds_one or not around):
-                rules = Rules(source.settings, fences, self.context.router)
+                settings = [each.settings for each in active]
+                rules = Rules(
+                    source.settings, settings, self.context.data.path, self.context.router
+                )
                 running = SourceGatherer(self.context, source, rules, follow=self._follow)
                 self.sources[source.id] = running
                 self._tasks.start_soon(running.run)
@@ -146,12 +149,7 @@ class Gatherer:
             self.catalog.sources.delete(source.id)
             self.catalog.pushed.erase(source.id, ())
             self.catalog.feeds.forget(source.id)
-            tops = [
-                folder for folder in self.catalog.folders.by_id.values() if folder.parent is None
-            ]
-            self.expire(
-                [top for top in tops if top.source == source.id], time.time() + GRACE_SECONDS
-            )
+            self.expire(self._tops_of(source.id), time.time() + GRACE_SECONDS)
         # A source around it takes its documents over, and finds their text still there.
         before = set(self.sources.values())
         await self.configure()

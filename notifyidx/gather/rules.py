@@ -84,8 +84,10 @@ class _Patterns:
 
 
 class Rules:
-    def __init__(self, source: Source, fences: dict[ItemPath, str], router: Router) -> None:
-        self.fences = fences
+    def __init__(
+        self, source: Source, active: Iterable[Source], data: Path, router: Router
+    ) -> None:
+        self.fences = fences_of(source, active, data)
         self._source = source
         self._router = router
         self._defaults = _DEFAULT_PATTERNS if source.default_excludes else []

@@ -10,7 +10,7 @@ from notifyidx.gather.audit import LOST_TEXT, compare_with_store
 from notifyidx.gather.gatherer import Gatherer
 from notifyidx.gather.looking import Looker
 from notifyidx.gather.routing import Router
-from notifyidx.gather.rules import Rules, fences_of
+from notifyidx.gather.rules import Rules
 from notifyidx.index.audit import Auditor
 from notifyidx.model.errors import IndexDamaged, StorageError
 from notifyidx.model.urls import display_path, item_url
@@ -21,7 +21,7 @@ from notifyidx.workers.pool import Pool, WorkerDied
 MAX_LISTED = 1000
 
 
-class Difference(msgspec.Struct, frozen=True, order=True):
+class Difference(msgspec.Struct, frozen=True):
     url: str
     """Empty where it is about no one item."""
     path: str | None
@@ -102,9 +102,7 @@ def _compare_sources(data: DataFolder, config: Config) -> set[_Sighted]:
             sources = active_sources(catalog, config.source)
         for source in sources:
             settings = source.settings
-            rules = Rules(
-                settings, fences_of(settings, [s.settings for s in sources], data.path), router
-            )
+            rules = Rules(settings, [s.settings for s in sources], data.path, router)
             looker = Looker(settings, router, data.path)
             for path, problem, token in compare_with_store(catalog, source, looker, rules):
                 differences.add(

@@ -19,7 +19,7 @@ from notifyidx.config.locations import DataFolder
 from notifyidx.config.settings import Config, Source
 from notifyidx.gather.looking import Looker
 from notifyidx.gather.routing import Router
-from notifyidx.gather.rules import Rules, fences_of
+from notifyidx.gather.rules import Rules
 from notifyidx.gather.sightings import Failed, Listing, Seen, Site, Target
 from notifyidx.model import plugins
 from notifyidx.model.errors import IndexDamaged, NotifyidxError, Unwatchable
@@ -64,7 +64,7 @@ def examine(data: DataFolder, config: Config) -> Iterator[Diagnosis]:
         if source.mqtt is not None:
             yield _broker(source.name, source.mqtt)
         router = Router(config.filters)
-        rules = Rules(source, fences_of(source, sources, data.path), router)
+        rules = Rules(source, sources, data.path, router)
         looker = Looker(source, router, data.path if data.catalog.exists() else None)
         if isinstance(root := looker.root(), Failed):
             advice = "Check its url, that it is mounted or its server is up, and who may read it."

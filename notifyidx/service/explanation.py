@@ -11,7 +11,7 @@ from notifyidx.catalog.store import Catalog
 from notifyidx.config.locations import DataFolder
 from notifyidx.config.settings import Config
 from notifyidx.gather.routing import Router
-from notifyidx.gather.rules import Rules, fences_of
+from notifyidx.gather.rules import Rules
 from notifyidx.identity.accounts import with_name
 from notifyidx.model.errors import ItemGone, NotifyidxError
 from notifyidx.model.protocols import ItemPath, Kind, ProtocolHandler
@@ -56,8 +56,8 @@ def explain(
         if not around:
             return Explanation(url, display_path(url), "it lies in no source")
         path, source = min(around, key=lambda found: len(found[0]))
-        fences = fences_of(source.settings, [other.settings for other in sources], data.path)
-        rules = Rules(source.settings, fences, Router(config.filters))
+        active = [each.settings for each in sources]
+        rules = Rules(source.settings, active, data.path, Router(config.filters))
         is_taken, rule = _ruling(source.settings.open(data.path), rules, path)
         answer = Explanation(
             url, display_path(url), rule, source.settings.name, principals=sorted(identity)
