@@ -3,7 +3,7 @@
 import re
 import shutil
 import signal
-import sqlite3
+import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
@@ -167,12 +167,23 @@ def test_purge_erases_during_other_writing_and_it_lasts_through_a_crash(site):
     assert_erased(site.start())
 
 
+READER = """
+import sqlite3, sys
+reader = sqlite3.connect(sys.argv[1])
+reader.execute("BEGIN").execute("SELECT * FROM blocks").fetchone()
+print("reading", flush=True)
+sys.stdin.read()
+"""
+
+
 def test_purge_waits_for_a_reader_that_holds_the_old_pages(site):
     path = site.write("a.txt", SECRET)
     site.start()
     with ThreadPoolExecutor(1) as thread:
-        with closing(sqlite3.connect(site.data / "catalog.sqlite")) as reader:
-            reader.execute("BEGIN").execute("SELECT * FROM blocks").fetchone()
+        # In this process, reading the files for traces would drop the reader's locks.
+        command = [sys.executable, "-c", READER, site.data / "catalog.sqlite"]
+        with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as reader:
+            assert reader.stdout.readline() == b"reading\n"
             purging = thread.submit(site.run, "purge", path)
             eventually(lambda: "terms" not in settled_traces(site))
             assert "compressed catalog" in settled_traces(site)

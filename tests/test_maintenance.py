@@ -11,7 +11,7 @@ from contextlib import closing
 import pytest
 import xapian
 
-from harness import ALICE, COMMAND
+from harness import ALICE, COMMAND, needs_root
 from machine import in_user_namespace
 from notifyidx.catalog import database
 from notifyidx.model.errors import StorageError
@@ -279,6 +279,7 @@ def test_status_check_exits_as_monitoring_expects(filled):
     assert "no service" in site.run("status", "--check", status=2).stdout
 
 
+@needs_root
 def test_reload_applies_a_rule_to_only_what_it_affects(filled):
     site = filled
     site.configure(exclude=["b.txt"])

@@ -260,6 +260,7 @@ def test_the_data_folder_is_private(site):
     assert [path for path in paths if stat.S_IMODE(path.stat().st_mode) & 0o077] == []
 
 
+@needs_root
 def test_the_innermost_source_owns_an_item(site):
     site.write("a.txt", "walrus")
     inner = site.write("outer/hr/b.txt", "walrus").parent

@@ -12,7 +12,8 @@ _WORD_PACKAGE = (
     # The first entry tells a package from an archive that holds one.
     rb"(?=P" + _ENTRY + rb"(?:\[Content_Types\]\.xml|_rels/|docProps/|customXml/|word/))"
     # A workbook or a presentation may embed a Word document, but its own parts come first.
-    rb"(?:[^P]++|P(?!" + _ENTRY + rb"(?:xl/|ppt/|visio/|" + _WORD_PART + rb")))*+"
+    # Before Python 3.11.5, as on Debian 12, `(?:x)*+` can end in the wrong place.
+    rb"(?>(?:[^P]++|P(?!" + _ENTRY + rb"(?:xl/|ppt/|visio/|" + _WORD_PART + rb")))*)"
     rb"P" + _ENTRY + _WORD_PART
 )
 
